@@ -1,0 +1,149 @@
+//! One try on the wire: what the door orders, and what whoever sends it reports back.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderMap, Method, StatusCode};
+use url::Url;
+
+use crate::{PermitId, Proxy, Reach};
+
+/// A request as it must be sent: once, with no redirect followed and no retry of the sender's own.
+#[derive(Clone, Debug)]
+pub struct Outgoing {
+    /// The method.
+    pub method: Method,
+    /// An `http` or `https` URL with a host, and without user, password or fragment.
+    pub url: Arc<Url>,
+    /// The end-to-end headers. The sender adds framing, and `Host` and `Accept-Encoding` unless
+    /// they are here.
+    pub headers: Arc<HeaderMap>,
+    /// The body; empty for none.
+    pub body: Bytes,
+    /// The proxy to go through.
+    pub proxy: Option<Arc<Proxy>>,
+    /// The addresses that this request may reach.
+    pub reach: Reach,
+    /// Its deadlines.
+    pub timeouts: Timeouts,
+    /// Which connections may carry it.
+    pub reuse: Reuse,
+    /// Whether to report [`Step::Wire`] as well.
+    pub wire: bool,
+}
+
+/// The deadlines of one try. Waiting for a turn, and time spent paused, count against none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Timeouts {
+    /// From the start of the lookup until the connection is ready, tunnel and TLS included.
+    pub connect: Duration,
+    /// The longest time in which no byte moves.
+    pub stall: Duration,
+    /// The whole try.
+    pub total: Duration,
+}
+
+/// Which connections may carry a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reuse {
+    /// Any kept connection to its origin.
+    Any,
+    /// Only one that was in use a moment ago: the request cannot be repeated if it proves stale.
+    Recent,
+    /// A new one, which may then be kept: this is the repeat after a stale connection.
+    Fresh,
+    /// A new one, closed afterwards: keep-alive is off.
+    Never,
+}
+
+/// What the door wants done with a try that it has already permitted.
+///
+/// A sender that cannot obey may ignore these and report the try's end as usual.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// If the request is not yet written, do not write it, and report [`Step::Withdrawn`].
+    Withdraw(PermitId),
+    /// Stop now. Report [`Step::Withdrawn`] if the request is not yet written; otherwise close the
+    /// connection and report [`Cause::Aborted`].
+    Abort(PermitId),
+    /// Stop reading the body, and stop the try's clocks.
+    Pause(PermitId),
+    /// Read on.
+    Resume(PermitId),
+}
+
+/// How far a try has come. Each implies the ones before it, and `End`, `Failed` or `Withdrawn` is
+/// the last.
+#[derive(Clone, Debug)]
+pub enum Step {
+    /// The first bytes of the request have left. A rate is counted from here.
+    Written,
+    /// The first byte of an answer has come. The pause is counted from here.
+    FirstByte,
+    /// The head of the final (not 1xx) response.
+    Head(Head),
+    /// More of the decoded body.
+    Body(Bytes),
+    /// More of the body without its framing but still in its content coding, if
+    /// [`Outgoing::wire`] asked for it.
+    Wire(Bytes),
+    /// The body is complete.
+    End,
+    /// The try broke, and its connection is closed.
+    Failed(Fault),
+    /// The permit was given back with nothing written.
+    Withdrawn,
+}
+
+/// The head of a response.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Head {
+    /// The status.
+    pub status: StatusCode,
+    /// The headers as the server sent them.
+    pub headers: HeaderMap,
+    /// The address that answered; unknown when a proxy did the lookup.
+    pub peer: Option<IpAddr>,
+}
+
+/// Why a try ended without a complete response.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    /// What went wrong.
+    pub cause: Cause,
+    /// The particulars, for people. It must hold no secret.
+    pub detail: String,
+    /// Whether any of the request may have left. If in doubt, say that it did.
+    pub sent: bool,
+}
+
+/// What can go wrong on the wire. The door decides which causes are worth another try.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// The resolver says that there is no such name.
+    UnknownName,
+    /// The resolver could not answer.
+    Lookup,
+    /// The connection was refused or unreachable, or broke before any answer.
+    Connect,
+    /// The certificate or the TLS negotiation is unacceptable.
+    Tls,
+    /// The name leads only to addresses beyond the request's [`Reach`].
+    PrivateAddress,
+    /// The proxy refuses us, for a reason that trying again will not cure.
+    ProxyDenied,
+    /// A kept connection closed before any byte of an answer.
+    Stale,
+    /// One of the [`Timeouts`] passed.
+    Timeout,
+    /// The answer stopped before it was complete.
+    Cut,
+    /// The answer is not valid HTTP, or its body cannot be decoded.
+    Protocol,
+    /// The head is over the limit.
+    HeadTooLarge,
+    /// The door ordered it.
+    Aborted,
+}

@@ -1,0 +1,5 @@
+//! Policy for whole requests.
+
+mod permit;
+
+pub use permit::{Permit, PermitId};

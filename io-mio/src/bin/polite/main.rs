@@ -1,0 +1,3 @@
+//! The `polite` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! A polite blocking HTTP client on mio and rustls.

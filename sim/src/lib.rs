@@ -1,0 +1,1 @@
+//! The core under simulated faults, and a checker for each promise.

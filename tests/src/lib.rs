@@ -1,0 +1,1 @@
+//! Scripted sites on loopback, and a way to run `polite` against them.
