@@ -8,6 +8,7 @@ mod door;
 mod hash;
 mod proxy;
 mod reach;
+pub mod robots;
 mod time;
 
 pub use attempt::{Cause, Fault, Head, Order, Outgoing, Reuse, Step, Timeouts};
