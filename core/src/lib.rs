@@ -2,18 +2,43 @@
 
 #![forbid(unsafe_code)]
 #![warn(clippy::iter_over_hash_type)]
+#![allow(dead_code)]
 
 mod attempt;
+pub mod cache;
+mod config;
+mod cookies;
 mod door;
+mod event;
 mod hash;
+mod hosts;
+mod limits;
+pub mod log;
+mod outcome;
 mod proxy;
+mod question;
 mod reach;
+mod request;
 pub mod robots;
+mod secret;
+mod settings;
 mod time;
 
 pub use attempt::{Cause, Fault, Head, Order, Outgoing, Reuse, Step, Timeouts};
+pub use config::{Config, ConfigError, SiteBy};
+pub use cookies::CookieJar;
 pub use door::{Permit, PermitId};
-pub use proxy::{Credentials, Proxy, ProxyKind};
+pub use event::{Action, Event, Exchange, FlowControl, Misuse, Report, Sink, Wait};
+pub use hosts::{HostConfig, Hosts, parse_site_name, site_name};
+pub use limits::{Limiter, Limits, Rate};
+pub use outcome::{Checks, Failure, FailureKind, Outcome, Response, Source};
+pub use proxy::{Credentials, Proxies, Proxy, ProxyKind};
+pub use question::{Answer, Challenge, Question, Recovery, Ticket, Verdict};
 pub use reach::Reach;
+pub use request::{
+    Asks, Delivery, Flow, MAX_URL, Partial, Request, RequestId, parse_header, parse_url,
+};
+pub use secret::{Redacted, is_secret_header, lacks_secret};
+pub use settings::{Backoff, Settings, Transient};
 pub use time::{Moment, Now};
 pub use {bytes, http, url};

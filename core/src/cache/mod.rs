@@ -1,0 +1,95 @@
+//! The cache: a store for replay, which ignores `Cache-Control`.
+//!
+//! The door decides what is read and written, through [`Action`](crate::Action)s. A
+//! [`CacheStore`] only keeps the entries.
+
+mod memory;
+
+use std::fmt;
+use std::time::SystemTime;
+
+use bytes::Bytes;
+use http::{HeaderMap, Method, StatusCode};
+use serde::{Deserialize, Serialize};
+
+pub use memory::MemoryCache;
+
+use crate::Reach;
+
+/// How a request uses the cache.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    /// Neither read nor written.
+    #[default]
+    Off,
+    /// Answer from it if possible; otherwise ask, and store the answer.
+    Use,
+    /// Always ask, and store the answer.
+    Refresh,
+    /// Ask with the stored validators, and store the answer.
+    Revalidate,
+    /// Never ask.
+    Only,
+}
+
+/// A SHA-256 digest of a request, or of the headers that select a variant. It displays as hex.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key(pub [u8; 32]);
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Key({self})")
+    }
+}
+
+/// One stored response: a success, or a redirect that led to one. It holds no secret.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// Covers the request's method, URL, body and credentials.
+    pub key: Key,
+    /// Covers the request headers that `Vary` names. Variants of one key stand side by side.
+    pub variant: Key,
+    /// The request's method, for listings.
+    pub method: Method,
+    /// The request's URL, redacted, for listings.
+    pub url: String,
+    /// When the response came, or was last revalidated.
+    pub stored: SystemTime,
+    /// The status.
+    pub status: StatusCode,
+    /// The headers, redacted.
+    pub headers: HeaderMap,
+    /// The decoded body.
+    pub body: Bytes,
+    /// The reach of the URLs in it.
+    pub reach: Reach,
+    /// For a redirect whose `Location` lost a secret, the key of the next hop.
+    pub next: Option<Key>,
+}
+
+/// Why a store could not read or write. A failed read is a miss and a warning.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub String);
+
+/// Keeps [`Entry`]s. Drivers call it off their event loop, so it may block.
+pub trait CacheStore: Send {
+    /// Every variant under `key`, the last written first.
+    ///
+    /// # Errors
+    /// If the store cannot be read, or the entry is damaged.
+    fn read(&mut self, key: Key) -> Result<Vec<Entry>, Error>;
+
+    /// Stores `entries` in order, each replacing the one with the same key and variant.
+    ///
+    /// # Errors
+    /// If the store cannot be written.
+    fn write(&mut self, entries: &[Entry]) -> Result<(), Error>;
+}

@@ -1,0 +1,139 @@
+//! The configuration of a door.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+
+use http::{HeaderMap, HeaderValue};
+use url::Url;
+
+use crate::robots::Agent;
+use crate::{Credentials, Hosts, Limits, Settings, log};
+
+/// Everything that holds for a whole run. It cannot be made without a User-Agent.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Config {
+    pub(crate) user_agent: HeaderValue,
+    pub(crate) from: Option<HeaderValue>,
+    /// The name to look for in robots.txt. It starts as the one in the User-Agent.
+    pub robots_agent: Agent,
+    /// The settings of requests and hosts that do not say otherwise.
+    pub defaults: Settings,
+    /// The limits of each site that is not in `hosts`.
+    pub limits: Limits,
+    /// Settings, limits and secrets for named hosts.
+    pub hosts: Hosts,
+    /// What counts as one site.
+    pub site_by: SiteBy,
+    /// Hosts that are mirrors of another (alias, then name), so that all keep one pace. Both are
+    /// spelt as [`site_name`](crate::site_name) gives them.
+    pub mirrors: BTreeMap<String, String>,
+    /// Requests in flight over all sites. Default 256.
+    pub concurrency: NonZeroUsize,
+    /// Headers for every request. The secret ones go only to the origin of `home`.
+    pub headers: HeaderMap,
+    /// The answer to a password challenge from the origin of `home`.
+    pub credentials: Option<Credentials>,
+    /// The URL whose origin gets the run's secrets. Default: that of the first request.
+    pub home: Option<Url>,
+    /// The answers to password challenges from single hosts, as a netrc file lists them.
+    pub logins: BTreeMap<String, Credentials>,
+    /// Whether a public server may send us to a private address. Default no.
+    pub allow_private: bool,
+    /// The most requests to put on the wire, of any kind. The rest end as
+    /// [`Stopped`](crate::FailureKind::Stopped).
+    pub max_requests: Option<u64>,
+    /// The bytes that bodies on their way into memory share. Past it, they are read one at a time.
+    /// Default 256 MiB.
+    pub memory_budget: usize,
+    /// The number of unfinished requests past which no backlog is asked for more. Default 32,768.
+    pub window: usize,
+    /// The number of idle sites whose robots.txt and statistics are remembered. Default 16,384.
+    pub idle_sites: usize,
+    /// The least level that is logged. Default [`Notice`](log::Level::Notice).
+    pub log: log::Level,
+}
+
+/// What counts as one site.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SiteBy {
+    /// A host name, whatever the scheme and port.
+    #[default]
+    Host,
+    /// A registrable domain, by the public suffix list, with all its sub-domains.
+    Domain,
+}
+
+/// A configuration that cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConfigError {
+    /// The User-Agent is blank, is not one line, or has no name in it.
+    #[error(
+        "the User-Agent must be one line that starts with a name in ASCII letters, \
+         such as \"my-project (me@example.org)\""
+    )]
+    UserAgent,
+    /// The contact address is not an e-mail address.
+    #[error("{0:?} is not an e-mail address; give one such as me@example.org")]
+    Email(String),
+    /// A host name is blank or malformed.
+    #[error(
+        "{0:?} is not a host name; write it like example.org, with no scheme, port or wildcard"
+    )]
+    HostName(String),
+    /// Two names mean the same host.
+    #[error("{0:?} and {1:?} are the same host; keep one of them")]
+    SameHost(String, String),
+    /// A proxy's URL cannot be used.
+    #[error(
+        "the proxy {0}; write it like http://host:3128, socks5://host:1080 or socks5h://host:1080"
+    )]
+    Proxy(String),
+}
+
+impl Config {
+    /// The defaults, for a collector that calls itself `user_agent`.
+    ///
+    /// # Errors
+    /// If `user_agent` is blank, is not one line, or has no name that robots.txt could use.
+    pub fn new(user_agent: &str) -> Result<Self, ConfigError> {
+        let user_agent = user_agent.trim();
+        Ok(Self {
+            robots_agent: Agent::from_user_agent(user_agent).ok_or(ConfigError::UserAgent)?,
+            user_agent: HeaderValue::from_str(user_agent).map_err(|_| ConfigError::UserAgent)?,
+            from: None,
+            defaults: Settings::default(),
+            limits: Limits::default(),
+            hosts: Hosts::default(),
+            site_by: SiteBy::default(),
+            mirrors: BTreeMap::new(),
+            concurrency: const { NonZeroUsize::new(256).unwrap() },
+            headers: HeaderMap::new(),
+            credentials: None,
+            home: None,
+            logins: BTreeMap::new(),
+            allow_private: false,
+            max_requests: None,
+            memory_budget: 256 << 20,
+            window: 32_768,
+            idle_sites: 16_384,
+            log: log::Level::Notice,
+        })
+    }
+
+    /// The User-Agent that every request carries.
+    pub fn user_agent(&self) -> &HeaderValue {
+        &self.user_agent
+    }
+
+    /// Sends `email` as `From` with every request.
+    ///
+    /// # Errors
+    /// If it is not an e-mail address on one line.
+    pub fn set_email(&mut self, email: &str) -> Result<(), ConfigError> {
+        let value = HeaderValue::from_str(email.trim()).ok().filter(|_| email.contains('@'));
+        self.from = Some(value.ok_or_else(|| ConfigError::Email(email.to_owned()))?);
+        Ok(())
+    }
+}

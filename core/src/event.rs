@@ -1,0 +1,204 @@
+//! The one way into the door, and the one way out.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use bytes::Bytes;
+use http::HeaderValue;
+use serde::{Deserialize, Serialize};
+
+use crate::robots::Rules;
+use crate::{
+    Answer, Failure, Flow, Head, Moment, Order, Outcome, Outgoing, Permit, PermitId, Question,
+    Request, RequestId, Step, Ticket, cache, log,
+};
+
+/// Something that happened. Early, late and repeated events are harmless.
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// The caller wants a request made. It ends in exactly one [`Report::Finished`].
+    Wanted(RequestId, Request),
+    /// The caller wants only the robots.txt rules that govern a request. It ends in exactly one
+    /// [`Report::Rules`].
+    WantedRules(RequestId, Request),
+    /// The caller no longer wants a request.
+    Cancel(RequestId),
+    /// A try got further.
+    Step(PermitId, Step),
+    /// A try got this whole, decoded response: all its steps in one.
+    Response(PermitId, http::Response<Bytes>),
+    /// The answer to [`Report::Ask`].
+    Answer(Ticket, Answer),
+    /// The answer to [`Action::CacheRead`]: every entry under the key, newest first.
+    CacheRead(Ticket, Result<Vec<cache::Entry>, cache::Error>),
+    /// A consumer's state changed.
+    Flow(Flow, FlowControl),
+    /// Whether requests for a site wait outside the door. Say so when the first is put aside, and
+    /// again after handing in what each [`Report::Refill`] asks for.
+    Backlog {
+        /// Whose backlog it is.
+        flow: Flow,
+        /// The site, as [`site_name`](crate::site_name) gives it.
+        site: Arc<str>,
+        /// Whether any are left.
+        more: bool,
+    },
+}
+
+/// What a consumer says about its [`Flow`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FlowControl {
+    /// It has fallen behind: start nothing, and read no more of long bodies. Nothing times out.
+    Pause,
+    /// It has caught up.
+    Resume,
+    /// Let tries in flight finish, and end all else, now and later, as
+    /// [`Stopped`](crate::FailureKind::Stopped).
+    Stop,
+    /// Cancel every request and backlog of the flow, and forget it.
+    Close,
+}
+
+/// Something to do.
+#[derive(Debug)]
+pub enum Action {
+    /// Send this request once, and report how it goes under `permit.id()`.
+    Send(Permit, Outgoing),
+    /// Change the course of a try.
+    Order(Order),
+    /// Something for the consumer of a flow.
+    Report(Flow, Report),
+    /// Look this key up, and answer with [`Event::CacheRead`]. No answer in 30 s is a miss.
+    CacheRead(Ticket, cache::Key),
+    /// Store this. A later read must see it.
+    CacheWrite(Box<cache::Entry>),
+    /// A line for the log.
+    Log(Box<log::Record>),
+    /// Nothing more to do until the next event, or `until`. Then poll again.
+    Sleep {
+        /// When to poll again; `None` if only an event can bring more work.
+        until: Option<Moment>,
+        /// What the door is waiting for.
+        reason: Wait,
+    },
+}
+
+/// What the door tells the caller about its requests.
+#[derive(Debug)]
+pub enum Report {
+    /// A request has ended.
+    Finished(RequestId, Outcome),
+    /// An [`Event::WantedRules`] has ended.
+    Rules(RequestId, Result<Arc<Rules>, Failure>),
+    /// A step for the sink of a streamed request.
+    Sink(RequestId, Sink),
+    /// Answer this with [`Event::Answer`].
+    Ask(RequestId, Ticket, Question),
+    /// Hand in up to `count` requests from the flow's backlog, then send [`Event::Backlog`].
+    Refill {
+        /// Of which site.
+        site: Arc<str>,
+        /// How many requests there is room for.
+        count: usize,
+    },
+}
+
+/// The life of a streamed body. Each try that has a body to deliver begins, sends data, and then
+/// commits or aborts.
+#[derive(Clone, Debug)]
+pub enum Sink {
+    /// Keep the first `offset` bytes, drop the rest, and expect what follows them.
+    Begin {
+        /// Where the data will start.
+        offset: u64,
+        /// What a later run needs, in a [`Partial`](crate::Partial), to go on from these bytes.
+        validator: Option<HeaderValue>,
+    },
+    /// The next bytes of the decoded body.
+    Data(Bytes),
+    /// The body is whole and accepted.
+    Commit,
+    /// The try broke off. A later one may go on from here.
+    Abort,
+    /// A complete exchange, for an archive; see [`Asks::exchanges`](crate::Asks::exchanges).
+    Exchange(Box<Exchange>),
+}
+
+/// A request and its response as they crossed the wire, secrets and all.
+#[derive(Clone, Debug)]
+pub struct Exchange {
+    /// When the request was permitted.
+    pub time: SystemTime,
+    /// The request.
+    pub request: Outgoing,
+    /// The head of the response.
+    pub head: Head,
+    /// Its body without framing, still in its content coding.
+    pub body: Bytes,
+    /// Whether the body was cut at the size limit.
+    pub truncated: bool,
+}
+
+/// What a site, or the whole door, is waiting for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Wait {
+    /// There is no work.
+    Idle,
+    /// An event: an answer from a server, the caller or a store.
+    Event,
+    /// The user's pause.
+    Pause,
+    /// The site's Crawl-delay.
+    CrawlDelay,
+    /// A pause that was lengthened because the site is slow or failing.
+    Adaptive,
+    /// A rate.
+    Rate,
+    /// The caller's own [`Limiter`](crate::Limiter).
+    Limiter,
+    /// The back-off after a failure.
+    Backoff,
+    /// The server's Retry-After.
+    RetryAfter,
+    /// The server's quota to be renewed.
+    Quota,
+    /// The rest given to a site that keeps failing.
+    Rest,
+    /// Another process's use of the site.
+    Shared,
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Idle => "work",
+            Self::Event => "an answer",
+            Self::Pause => "the pause",
+            Self::CrawlDelay => "Crawl-delay",
+            Self::Adaptive => "the adaptive pause",
+            Self::Rate => "the rate limit",
+            Self::Limiter => "the caller's limit",
+            Self::Backoff => "back-off",
+            Self::RetryAfter => "Retry-After",
+            Self::Quota => "the server's quota",
+            Self::Rest => "a rest after repeated failures",
+            Self::Shared => "another process's turn",
+        })
+    }
+}
+
+/// An event that the caller should never have sent. It changes nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Misuse {
+    /// The id has been used before.
+    #[error("request id {} has been used before", .0.0)]
+    ReusedId(RequestId),
+    /// The answer is of another kind than the question, which stays open.
+    #[error("the answer does not fit the question")]
+    WrongAnswer,
+    /// A try's body or end came before its head.
+    #[error("a try's body or end was reported before its head")]
+    NoHead(PermitId),
+}

@@ -1,0 +1,206 @@
+//! How a request ends.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use encoding_rs::{Encoding, UTF_8};
+use http::{HeaderMap, StatusCode, header};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::Reach;
+
+/// The end of a request. Every request has exactly one.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// A complete, successful response, or why there is none.
+    pub result: Result<Response, Failure>,
+    /// The last URL that the request reached, after redirects.
+    pub url: Arc<Url>,
+    /// The tries made. Redirects, password challenges and resumed downloads add none, and a cache
+    /// hit has none.
+    pub tries: u32,
+    /// When its first turn came or, if none did, when it ended.
+    pub started: SystemTime,
+    /// The time from then to the end, waits between tries included.
+    pub elapsed: Duration,
+    /// Whether a request that is not safe to repeat may have reached the server and acted.
+    pub may_have_acted: bool,
+}
+
+/// A response.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Response {
+    /// The URL that gave it.
+    pub url: Arc<Url>,
+    /// The status.
+    pub status: StatusCode,
+    /// The headers as the server sent them. Those from the cache have no secrets.
+    pub headers: HeaderMap,
+    /// The decoded body, if the request's [`Delivery`](crate::Delivery) is to memory.
+    pub body: Bytes,
+    /// The length of the decoded body, wherever it went.
+    pub length: u64,
+    /// Where it came from.
+    pub source: Source,
+    /// Whether [`Settings::truncate`](crate::Settings::truncate) cut the body.
+    pub truncated: bool,
+    /// The reach to give a request for a URL that this response supplied.
+    pub reach: Reach,
+}
+
+/// Where a response came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    /// The server.
+    Network,
+    /// The cache, with nothing sent.
+    Cache,
+    /// The cache, after the server said that it is unchanged.
+    Revalidated,
+}
+
+impl Response {
+    /// A response from the network, for tests of code that reads responses.
+    pub fn new(
+        url: impl Into<Arc<Url>>,
+        status: StatusCode,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Self {
+        Self {
+            url: url.into(),
+            status,
+            headers,
+            length: body.len() as u64,
+            body,
+            source: Source::Network,
+            truncated: false,
+            reach: Reach::PublicOnly,
+        }
+    }
+
+    /// The encoding that `Content-Type` names.
+    pub fn charset(&self) -> Option<&'static Encoding> {
+        let content_type = self.headers.get(header::CONTENT_TYPE)?.to_str().ok()?;
+        let mut parameters = content_type.split(';').filter_map(|part| part.split_once('='));
+        let (_, label) =
+            parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("charset"))?;
+        Encoding::for_label(label.trim().trim_matches(['"', '\'']).as_bytes())
+    }
+
+    /// The body as text, in its [`charset`](Self::charset) or else UTF-8. Bytes that do not fit
+    /// become U+FFFD.
+    pub fn text(&self) -> Cow<'_, str> {
+        self.charset().unwrap_or(UTF_8).decode(&self.body).0
+    }
+}
+
+/// Named checks of a response, with the values that they found.
+pub type Checks = BTreeMap<String, String>;
+
+/// Why a request did not succeed.
+#[derive(Clone, Debug, thiserror::Error, Serialize)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct Failure {
+    /// The kind, for programs.
+    pub kind: FailureKind,
+    /// The cause, for people. It holds no secret.
+    pub message: String,
+    /// When a deferred request, or one to a site that is down, may be made again.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "crate::log::optional_time")]
+    pub retry_at: Option<SystemTime>,
+    /// The checks that rejected the response.
+    #[serde(skip_serializing_if = "Checks::is_empty")]
+    pub checks: Checks,
+    /// What the server answered, if it did. The body is there only with
+    /// [`Settings::error_body`](crate::Settings::error_body).
+    #[serde(skip)]
+    pub response: Option<Box<Response>>,
+}
+
+impl Failure {
+    /// A failure with only a kind and a message.
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self {
+            kind,
+            message: message.into(),
+            retry_at: None,
+            checks: Checks::new(),
+            response: None,
+        }
+    }
+
+    /// The status that the server answered with, if it did.
+    pub fn status(&self) -> Option<StatusCode> {
+        self.response.as_ref().map(|response| response.status)
+    }
+
+    pub(crate) fn http(response: Response) -> Self {
+        Self::new(FailureKind::Http, format!("HTTP {}", response.status.as_u16())).with(response)
+    }
+
+    pub(crate) fn with(self, response: Response) -> Self {
+        Self { response: Some(Box::new(response)), ..self }
+    }
+}
+
+/// The kinds of [`Failure`]. They display as their names in `snake_case`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureKind {
+    /// The status is not a success.
+    Http,
+    /// robots.txt forbids the URL.
+    Robots,
+    /// robots.txt answered 429 or 5xx, so nothing is allowed.
+    RobotsUnreachable,
+    /// The name could not be looked up.
+    Dns,
+    /// The connection could not be made, or broke before an answer.
+    Connect,
+    /// The certificate or the TLS negotiation is unacceptable.
+    Tls,
+    /// A deadline passed.
+    Timeout,
+    /// The answer is not valid HTTP.
+    Protocol,
+    /// The answer stopped before it was complete.
+    Incomplete,
+    /// The head or the body is over its limit.
+    TooLarge,
+    /// Too many redirects, or one that cannot be followed.
+    Redirect,
+    /// The caller's verdict was against the response, or one of its hooks failed.
+    Rejected,
+    /// The server set a challenge meant to keep programs out.
+    Blocked,
+    /// The server asks for a longer wait than `max_wait`.
+    Deferred,
+    /// The site kept failing, also after it was rested.
+    SiteDown,
+    /// The cache is the only source allowed, and does not have it.
+    CacheMiss,
+    /// A public server pointed at a private address.
+    PrivateAddress,
+    /// The request cannot be sent as it is.
+    InvalidRequest,
+    /// The caller cancelled it.
+    Cancelled,
+    /// Its flow was stopped, or `max_requests` was spent, before it could finish. It is work left.
+    Stopped,
+}
+
+impl fmt::Display for FailureKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

@@ -1,0 +1,204 @@
+//! What the caller wants.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
+use url::Url;
+
+use crate::{Credentials, Failure, FailureKind, Reach, Settings};
+
+/// The longest URL, in bytes.
+pub const MAX_URL: usize = 65_536;
+
+/// The caller's name for a request. Each may be used once; counting up keeps that check small.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RequestId(pub u64);
+
+/// The requests that one consumer reads, which can be paused and stopped together.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Flow(pub u64);
+
+/// A request as the caller wants it. The door adds identity, cookies and the rest for each hop.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Request {
+    /// The method.
+    pub method: Method,
+    /// The URL. A user and password in it become `credentials`.
+    pub url: Arc<Url>,
+    /// Headers that win over the run's and the host's.
+    pub headers: HeaderMap,
+    /// The body; empty for none.
+    pub body: Bytes,
+    /// Settings that win over the run's and the host's.
+    pub settings: Option<Arc<Settings>>,
+    /// The answer to a password challenge from the URL's origin.
+    pub credentials: Option<Box<Credentials>>,
+    /// The page that led here, from which each hop's `Referer` is made.
+    pub referrer: Option<Arc<Url>>,
+    /// For a URL that a server supplied, the [`reach`](crate::Response::reach) of its response.
+    pub reach: Reach,
+    /// Where the body goes.
+    pub delivery: Delivery,
+    /// The questions that the caller wants to be asked.
+    pub asks: Asks,
+    /// Who reads the result.
+    pub flow: Flow,
+}
+
+/// Where the body of a successful response goes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Delivery {
+    /// Into [`Response::body`](crate::Response::body).
+    #[default]
+    Memory,
+    /// Nowhere: it is read and counted.
+    Discard,
+    /// To a [`Sink`](crate::Sink) that cannot take bytes back, such as a pipe. No byte is repeated:
+    /// a cut body goes on where it stopped, or the request fails.
+    Stream,
+    /// To a [`Sink`](crate::Sink) that can start over, such as a file.
+    File {
+        /// What an earlier run left of this download.
+        partial: Option<Box<Partial>>,
+        /// Whether the cache may keep a copy.
+        cacheable: bool,
+    },
+}
+
+/// The start of a body, from which a download can go on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Partial {
+    /// How many bytes there are.
+    pub length: u64,
+    /// What [`Sink::Begin`](crate::Sink::Begin) gave for them.
+    pub validator: HeaderValue,
+}
+
+/// Which [`Question`](crate::Question)s a request raises. Each one raised must be answered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Asks {
+    /// [`Question::Judge`](crate::Question::Judge). The body is then held in memory.
+    pub judge: bool,
+    /// [`Question::Recover`](crate::Question::Recover).
+    pub recover: bool,
+    /// [`Question::Credentials`](crate::Question::Credentials).
+    pub credentials: bool,
+    /// [`Question::Follow`](crate::Question::Follow).
+    pub follow: bool,
+    /// [`Question::AboutToAct`](crate::Question::AboutToAct).
+    pub about_to_act: bool,
+    /// No question, but a [`Sink::Exchange`](crate::Sink::Exchange) for each complete exchange.
+    pub exchanges: bool,
+}
+
+impl Request {
+    /// A request with no headers, body or settings of its own.
+    pub fn new(method: Method, url: impl Into<Arc<Url>>) -> Self {
+        Self {
+            method,
+            url: url.into(),
+            headers: HeaderMap::new(),
+            body: Bytes::new(),
+            settings: None,
+            credentials: None,
+            referrer: None,
+            reach: Reach::Anywhere,
+            delivery: Delivery::Memory,
+            asks: Asks::default(),
+            flow: Flow::default(),
+        }
+    }
+
+    /// A GET request.
+    ///
+    /// # Errors
+    /// As [`parse_url`].
+    pub fn get(url: &str) -> Result<Self, Failure> {
+        Ok(Self::new(Method::GET, parse_url(url)?))
+    }
+
+    /// A POST request.
+    ///
+    /// # Errors
+    /// As [`parse_url`].
+    pub fn post(url: &str, body: impl Into<Bytes>) -> Result<Self, Failure> {
+        Ok(Self { body: body.into(), ..Self::new(Method::POST, parse_url(url)?) })
+    }
+
+    /// Adds a header.
+    ///
+    /// # Errors
+    /// As [`parse_header`], or if there are too many.
+    pub fn header(mut self, name: &str, value: &str) -> Result<Self, Failure> {
+        let (name, value) = parse_header(name, value)?;
+        self.headers.try_append(name, value).map_err(|_| invalid("too many headers"))?;
+        Ok(self)
+    }
+
+    /// Gives the request settings of its own.
+    #[must_use]
+    pub fn with(mut self, settings: impl Into<Arc<Settings>>) -> Self {
+        self.settings = Some(settings.into());
+        self
+    }
+}
+
+impl<B: Into<Bytes>> TryFrom<http::Request<B>> for Request {
+    type Error = Failure;
+
+    fn try_from(request: http::Request<B>) -> Result<Self, Failure> {
+        let (parts, body) = request.into_parts();
+        let url = parse_url(&parts.uri.to_string())?;
+        Ok(Self { headers: parts.headers, body: body.into(), ..Self::new(parts.method, url) })
+    }
+}
+
+/// Reads an `http` or `https` URL.
+///
+/// # Errors
+/// [`FailureKind::InvalidRequest`], if it is malformed, has another scheme or is over [`MAX_URL`].
+pub fn parse_url(text: &str) -> Result<Url, Failure> {
+    let text = text.trim();
+    // `url` would drop these silently, and so fetch some other page.
+    if memchr::memchr3(b'\t', b'\r', b'\n', text.as_bytes()).is_some() {
+        return Err(invalid("the URL has a tab or a line break in it"));
+    }
+    let url = Url::parse(text).map_err(|error| match error {
+        url::ParseError::RelativeUrlWithoutBase => {
+            invalid("not a URL: it must start with http:// or https://")
+        }
+        other => invalid(format!("not a URL: {other}")),
+    })?;
+    check_url(&url)?;
+    Ok(url)
+}
+
+/// Reads a header, without the spaces around its name and value.
+///
+/// # Errors
+/// [`FailureKind::InvalidRequest`], if the name is no token or the value has a control character.
+pub fn parse_header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), Failure> {
+    let name = HeaderName::try_from(name.trim()).map_err(|_| {
+        invalid("a header's name must be one word of ASCII letters, digits and dashes")
+    })?;
+    let value = HeaderValue::from_str(value.trim_matches([' ', '\t']))
+        .map_err(|_| invalid(format!("the {name} header has a line break or control character")))?;
+    Ok((name, value))
+}
+
+pub(crate) fn check_url(url: &Url) -> Result<(), Failure> {
+    match url.scheme() {
+        _ if url.as_str().len() > MAX_URL => {
+            Err(invalid(format!("the URL is over {MAX_URL} bytes")))
+        }
+        "http" | "https" if crate::site_name(url).is_empty() => Err(invalid("the URL has no host")),
+        "http" | "https" => Ok(()),
+        other => Err(invalid(format!("only http and https URLs can be fetched, not {other:.20}:"))),
+    }
+}
+
+pub(crate) fn invalid(message: impl Into<String>) -> Failure {
+    Failure::new(FailureKind::InvalidRequest, message)
+}
