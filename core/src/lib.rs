@@ -23,6 +23,7 @@ pub mod robots;
 mod secret;
 mod settings;
 mod time;
+pub mod transport;
 
 pub use attempt::{Cause, Fault, Head, Order, Outgoing, Reuse, Step, Timeouts};
 pub use config::{Config, ConfigError, SiteBy};

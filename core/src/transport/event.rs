@@ -1,0 +1,120 @@
+//! What goes into a [`Transport`](super::Transport) and what comes out.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::table::Key;
+use crate::{Moment, Order, Outgoing, Permit, PermitId, Step};
+
+/// Something that has happened.
+#[derive(Debug)]
+pub enum Input {
+    /// The door has permitted a request.
+    Send(Permit, Outgoing),
+    /// The door has changed its mind about a try.
+    Order(Order),
+    /// The network has news.
+    Net(NetEvent),
+}
+
+/// The next thing to do.
+#[derive(Debug)]
+pub enum Output {
+    /// Tell the door, before polling again.
+    Step(PermitId, Step),
+    /// Do this on the network.
+    Net(NetAction),
+    /// Nothing more until the next input.
+    Sleep {
+        /// When to poll again without one. If that is now, look at the network first.
+        until: Option<Moment>,
+    },
+}
+
+/// Names a connection. Never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ConnId(pub(super) Key);
+
+impl ConnId {
+    /// A number below the connection limit that no other open connection has, so that a driver
+    /// can keep its sockets in a `Vec`.
+    pub fn slot(self) -> usize {
+        self.0.slot()
+    }
+}
+
+/// Names a lookup. Never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LookupId(pub(super) u64);
+
+/// Work for the driver, to be done in the order given.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NetAction {
+    /// Look a name up, and answer with [`NetEvent::Resolved`].
+    Lookup(LookupId, Arc<str>),
+    /// Open a TCP connection. Answer with [`NetEvent::Connected`] and read from then on, or with
+    /// [`NetEvent::Closed`].
+    Connect(ConnId, SocketAddr),
+    /// Shake hands with the server of this name or address, and answer with
+    /// [`NetEvent::TlsReady`]. From then on, the bytes in actions and events are the plain text.
+    StartTls(ConnId, String),
+    /// Send these bytes after any earlier ones, and account for them all with [`NetEvent::Wrote`].
+    Write(ConnId, Bytes),
+    /// Leave what arrives in the socket. Reads already made may still be reported.
+    StopReading(ConnId),
+    /// Read again.
+    ResumeReading(ConnId),
+    /// Drop the socket and whatever is unsent. Every `Connect` gets exactly one.
+    Close(ConnId),
+}
+
+/// What the driver has seen.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NetEvent {
+    /// A name's addresses, best first.
+    Resolved(LookupId, Result<Vec<IpAddr>, LookupError>),
+    /// The TCP connection is open.
+    Connected(ConnId),
+    /// The TLS handshake is done.
+    TlsReady(ConnId),
+    /// This many more of the bytes given in [`NetAction::Write`] have left.
+    Wrote(ConnId, usize),
+    /// These bytes have come.
+    Received(ConnId, Bytes),
+    /// Nothing more will come.
+    Closed(ConnId, Ending),
+}
+
+/// Why a lookup gave no address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LookupError {
+    /// There is no such name.
+    Unknown,
+    /// The resolver could not say.
+    Temporary,
+}
+
+/// How a connection ended, or failed to begin.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Ending {
+    /// In good order: a TCP end of stream or, under TLS, `close_notify`.
+    #[error("the connection was closed")]
+    Clean,
+    /// A TCP end of stream under TLS without `close_notify`, which a crash also gives.
+    #[error("the connection was closed without ending TLS")]
+    Abrupt,
+    /// It was reset.
+    #[error("the connection was reset")]
+    Reset,
+    /// Nothing listens there.
+    #[error("the connection was refused")]
+    Refused,
+    /// Any other failure of the network or the system, in words.
+    #[error("{0}")]
+    Failed(String),
+    /// An unacceptable certificate, negotiation or record, in words.
+    #[error("{0}")]
+    Tls(String),
+}

@@ -1,0 +1,198 @@
+//! One request and its response on a connection that is ready.
+
+use http::StatusCode;
+
+use super::table::Key;
+use super::{
+    ConnId, Ending, NetEvent, Output, Part, Phase, ResponseReader, Transport, Try, fault, request,
+    tunnel,
+};
+use crate::{Cause, Fault, Head, Moment, Step};
+
+/// With more than this waiting to be decoded, the rest is left in the socket.
+const MOST_BACKLOG: usize = 128 * 1024;
+/// What any step costs of a drain's budget, so that tiny chunks use it up too.
+const STEP_COST: usize = 256;
+
+pub(super) struct Exchange {
+    pub conn: ConnId,
+    reader: ResponseReader,
+    /// The size of the request.
+    length: usize,
+    reported: Reported,
+    reused: bool,
+    closes: bool,
+    /// Whether the try is in the `readable` queue.
+    listed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Reported {
+    Nothing,
+    Written,
+    FirstByte,
+    Head,
+}
+
+impl Exchange {
+    /// Notes that `stage` is reached, and says whether that is news.
+    fn reach(&mut self, stage: Reported) -> bool {
+        let is_news = self.reported < stage;
+        self.reported = self.reported.max(stage);
+        is_news
+    }
+
+    /// The fault of a connection that ended without a byte of an answer.
+    fn unanswered(&self, ending: Ending) -> Fault {
+        let cause = match ending {
+            _ if self.reused => Cause::Stale,
+            // In TLS 1.3 a server's objection can come after our side of the handshake is done.
+            Ending::Tls(detail) => return fault(Cause::Tls, detail),
+            _ => Cause::Connect,
+        };
+        fault(cause, format!("{ending} before any answer"))
+    }
+
+    /// The final head, once it is whole.
+    fn read_head(&mut self) -> Result<Option<Head>, Fault> {
+        match self.reader.read_head() {
+            Ok(Some(head)) if self.reused && head.status == StatusCode::REQUEST_TIMEOUT => {
+                Err(fault(Cause::Stale, "the server had given up the kept connection"))
+            }
+            Err(_) if self.reused && !self.reader.has_begun() => {
+                Err(fault(Cause::Stale, "stray bytes came on the kept connection"))
+            }
+            other => other,
+        }
+    }
+}
+
+impl Transport {
+    /// The only place where a request is written.
+    pub(super) fn write(&mut self, now: Moment, key: Key, conn: ConnId, reused: bool) {
+        let this = &mut self.tries[key];
+        let Some(permit) = this.permit.take() else { return };
+        permit.spend();
+        let request::Encoded { first, rest, closes } = request::encode(&this.request);
+        this.phase = Phase::Exchanging(Exchange {
+            conn,
+            reader: ResponseReader::new(&this.request.method, this.request.wire),
+            length: first.len() + rest.as_ref().map_or(0, |rest| rest.len()),
+            reported: Reported::Nothing,
+            reused,
+            closes,
+            listed: false,
+        });
+        this.clock.allow(now, this.request.timeouts.stall);
+        self.pool.write(conn, first, &mut self.out);
+        if let Some(rest) = rest {
+            self.pool.write(conn, rest, &mut self.out);
+        }
+        self.set_alarm(key);
+    }
+
+    pub(super) fn advance_exchange(
+        &mut self,
+        now: Moment,
+        key: Key,
+        event: NetEvent,
+    ) -> Result<(), Fault> {
+        let Try { id, request, clock, phase: Phase::Exchanging(exchange), .. } =
+            &mut self.tries[key]
+        else {
+            return Ok(());
+        };
+        let connection = &self.pool.connections[exchange.conn.0];
+        let mut report = |step| self.out.push_back(Output::Step(*id, step));
+        match event {
+            NetEvent::Wrote(..) => {
+                clock.allow(now, request.timeouts.stall);
+                if connection.unsent < exchange.length && exchange.reach(Reported::Written) {
+                    report(Step::Written);
+                }
+                return Ok(());
+            }
+            NetEvent::Received(_, bytes) => exchange.reader.push(bytes),
+            NetEvent::Closed(_, ending) if exchange.reader.has_begun() => {
+                exchange.reader.close(ending);
+            }
+            NetEvent::Closed(_, ending) => return Err(exchange.unanswered(ending)),
+            _ => return Ok(()),
+        }
+        clock.allow(now, request.timeouts.stall);
+        if exchange.reported < Reported::Head {
+            let head = exchange.read_head()?;
+            if exchange.reader.has_begun() && exchange.reach(Reported::Written) {
+                report(Step::Written);
+            }
+            if let Some(head) = head {
+                if head.status == StatusCode::PROXY_AUTHENTICATION_REQUIRED
+                    && request::forwarding_proxy(request).is_some()
+                {
+                    return Err(tunnel::login_refused());
+                }
+                exchange.reach(Reported::Head);
+                report(Step::Head(Head { peer: connection.peer, ..head }));
+            } else if exchange.reader.has_begun() && exchange.reach(Reported::FirstByte) {
+                report(Step::FirstByte);
+            }
+        }
+        self.regulate(key);
+        Ok(())
+    }
+
+    /// Lines a try up to have its body read, and stops or resumes its socket as need be.
+    pub(super) fn regulate(&mut self, key: Key) {
+        let Try { clock, phase: Phase::Exchanging(exchange), .. } = &mut self.tries[key] else {
+            return;
+        };
+        // A head is read even while paused: it may be a 429.
+        if exchange.reported < Reported::Head {
+            return;
+        }
+        if clock.is_paused() || exchange.reader.backlog() > MOST_BACKLOG {
+            self.pool.set_stopped(exchange.conn, true, &mut self.out);
+        }
+        if !clock.is_paused() && !std::mem::replace(&mut exchange.listed, true) {
+            self.readable.push_back(key);
+        }
+    }
+
+    /// Takes one bounded step through a body, then goes to the back of the line.
+    pub(super) fn read_body(&mut self, now: Moment, key: Key) {
+        let Some(Try { id, request, clock, phase: Phase::Exchanging(exchange), .. }) =
+            self.tries.get_mut(key)
+        else {
+            return;
+        };
+        exchange.listed = false;
+        if clock.is_paused() {
+            return;
+        }
+        let conn = exchange.conn;
+        let (size, step) = match exchange.reader.read(&mut self.scratch) {
+            Ok(Part::Body(bytes)) => (bytes.len(), Some(Step::Body(bytes))),
+            Ok(Part::Wire(bytes)) => (0, Some(Step::Wire(bytes))),
+            Ok(Part::Busy(work)) => (work, None),
+            Ok(Part::Head(_) | Part::Hungry) => {
+                return self.pool.set_stopped(conn, false, &mut self.out);
+            }
+            Ok(Part::End) => {
+                // An early answer leaves the rest of the upload in the next request's way.
+                let all_sent = self.pool.connections[conn.0].unsent == 0;
+                if !all_sent || exchange.closes || !exchange.reader.leaves_connection_usable() {
+                    return self.abandon(key, Step::End);
+                }
+                self.pool.keep(now, conn, exchange.reader.idle_hint(), &mut self.out);
+                return self.finish(key, Step::End);
+            }
+            Err(fault) => return self.fail(key, fault),
+        };
+        self.out.extend(step.map(|step| Output::Step(*id, step)));
+        self.budget = self.budget.saturating_sub(size + STEP_COST);
+        // Time spent on our own backlog is not the server's stall.
+        clock.allow(now, request.timeouts.stall);
+        exchange.listed = true;
+        self.readable.push_back(key);
+    }
+}

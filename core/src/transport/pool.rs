@@ -1,0 +1,225 @@
+//! Every open socket, and among them the idle ones that are kept for another request.
+
+use std::collections::VecDeque;
+use std::hash::BuildHasher;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use url::{Position, Url};
+
+use super::table::{Key, Table};
+use super::timing::Alarms;
+use super::{ConnId, NetAction, Output};
+use crate::hash::{self, Map};
+use crate::{Moment, Outgoing, Proxy, Reuse};
+
+const LONGEST_IDLE: Duration = Duration::from_secs(60);
+const RECENT: Duration = Duration::from_secs(1);
+/// How long before the server's own limit we give a connection up.
+const MARGIN: Duration = Duration::from_secs(1);
+
+pub(super) struct Connection {
+    /// The URL that it was opened for; only the origin matters.
+    url: Arc<Url>,
+    proxy: Option<Arc<Proxy>>,
+    route: Route,
+    state: State,
+    stopped: bool,
+    /// The other end of the socket: the site or its proxy.
+    pub address: SocketAddr,
+    /// The site's address, unless a proxy looked it up.
+    pub peer: Option<IpAddr>,
+    /// Bytes given to the driver that have not yet left.
+    pub unsent: usize,
+}
+
+#[derive(Clone, Copy)]
+enum State {
+    Busy(Key),
+    Idle { since: Moment, until: Moment },
+}
+
+/// A hash of origin and proxy. It only narrows the search: [`Connection::serves`] decides.
+type Route = u64;
+
+impl Connection {
+    /// The try that is using it.
+    pub fn owner(&self) -> Option<Key> {
+        match self.state {
+            State::Busy(owner) => Some(owner),
+            State::Idle { .. } => None,
+        }
+    }
+
+    fn serves(&self, request: &Outgoing, now: Moment) -> bool {
+        let State::Idle { since, .. } = self.state else { return false };
+        let young_enough = match request.reuse {
+            Reuse::Any => true,
+            Reuse::Recent => now - since < RECENT,
+            Reuse::Fresh | Reuse::Never => false,
+        };
+        young_enough
+            && origin(&self.url) == origin(&request.url)
+            && self.proxy == request.proxy
+            && match self.peer {
+                Some(peer) => request.reach.allows(peer),
+                None => request.reach.allows_name(&request.url),
+            }
+    }
+}
+
+pub(super) struct Pool {
+    pub connections: Table<Connection>,
+    limit: usize,
+    /// Each route's idle connections, the longest idle first.
+    idle: Map<Route, Vec<ConnId>>,
+    idle_count: usize,
+    expiries: Alarms,
+    /// Set to when each connection fell idle, to find the one to evict.
+    ages: Alarms,
+}
+
+impl Pool {
+    pub fn new(limit: usize, seed: u64) -> Self {
+        Self {
+            connections: Table::new(),
+            limit: limit.max(1),
+            idle: hash::map(seed),
+            idle_count: 0,
+            expiries: Alarms::default(),
+            ages: Alarms::default(),
+        }
+    }
+
+    /// How many more sockets could be busy at once.
+    pub fn room(&self) -> usize {
+        self.limit - (self.connections.len() - self.idle_count)
+    }
+
+    /// Gives `owner` the most recently used idle connection that may carry `request`.
+    pub fn take(&mut self, now: Moment, request: &Outgoing, owner: Key) -> Option<ConnId> {
+        let idle = self.idle.get_mut(&self.route(request))?;
+        let at = idle.iter().rposition(|id| self.connections[id.0].serves(request, now))?;
+        let id = idle.remove(at);
+        self.idle_count -= 1;
+        self.connections[id.0].state = State::Busy(owner);
+        Some(id)
+    }
+
+    /// Opens a socket for `owner`. There must be [`room`](Self::room).
+    pub fn open(
+        &mut self,
+        request: &Outgoing,
+        owner: Key,
+        address: SocketAddr,
+        peer: Option<IpAddr>,
+        out: &mut VecDeque<Output>,
+    ) -> ConnId {
+        let route = self.route(request);
+        // A new connection replaces one that was passed over, so they cannot pile up at a server.
+        let mut surplus = self.idle.get(&route).and_then(|idle| idle.first().copied());
+        if surplus.is_none() && self.connections.len() >= self.limit {
+            surplus = self.longest_idle();
+        }
+        if let Some(surplus) = surplus {
+            self.close(surplus, out);
+        }
+        let id = ConnId(self.connections.insert(Connection {
+            url: request.url.clone(),
+            proxy: request.proxy.clone(),
+            route,
+            state: State::Busy(owner),
+            stopped: false,
+            address,
+            peer,
+            unsent: 0,
+        }));
+        out.push_back(Output::Net(NetAction::Connect(id, address)));
+        id
+    }
+
+    pub fn write(&mut self, id: ConnId, bytes: Bytes, out: &mut VecDeque<Output>) {
+        self.connections[id.0].unsent += bytes.len();
+        out.push_back(Output::Net(NetAction::Write(id, bytes)));
+    }
+
+    pub fn set_stopped(&mut self, id: ConnId, stop: bool, out: &mut VecDeque<Output>) {
+        if std::mem::replace(&mut self.connections[id.0].stopped, stop) != stop {
+            let action = if stop { NetAction::StopReading } else { NetAction::ResumeReading };
+            out.push_back(Output::Net(action(id)));
+        }
+    }
+
+    /// Keeps a connection for another request. `hint` is how long its server says that it will.
+    pub fn keep(
+        &mut self,
+        now: Moment,
+        id: ConnId,
+        hint: Option<Duration>,
+        out: &mut VecDeque<Output>,
+    ) {
+        // An idle connection is read, to learn when the server closes it.
+        self.set_stopped(id, false, out);
+        let life = hint.map_or(LONGEST_IDLE, |hint| hint - MARGIN.min(hint / 2));
+        let until = now + life.min(LONGEST_IDLE);
+        let connection = &mut self.connections[id.0];
+        connection.state = State::Idle { since: now, until };
+        self.idle.entry(connection.route).or_default().push(id);
+        self.idle_count += 1;
+        self.expiries.ring_by(id.slot(), until);
+        self.ages.ring_by(id.slot(), now);
+    }
+
+    pub fn close(&mut self, id: ConnId, out: &mut VecDeque<Output>) {
+        let connection = self.connections.remove(id.0);
+        if let Some(idle) = self.idle.get_mut(&connection.route) {
+            if connection.owner().is_none() {
+                idle.retain(|&other| other != id);
+                self.idle_count -= 1;
+            }
+            if idle.is_empty() {
+                self.idle.remove(&connection.route);
+            }
+        }
+        out.push_back(Output::Net(NetAction::Close(id)));
+    }
+
+    pub fn expire(&mut self, now: Moment, out: &mut VecDeque<Output>) {
+        while let Some(slot) = self.expiries.pop_due(now) {
+            match self.occupant(slot) {
+                Some((id, State::Idle { until, .. })) if until <= now => self.close(id, out),
+                Some((_, State::Idle { until, .. })) => self.expiries.ring_by(slot, until),
+                _ => {}
+            }
+        }
+    }
+
+    pub fn next_expiry(&self) -> Option<Moment> {
+        self.expiries.earliest().filter(|_| self.idle_count > 0)
+    }
+
+    fn longest_idle(&mut self) -> Option<ConnId> {
+        loop {
+            let (noted, slot) = self.ages.pop()?;
+            match self.occupant(slot) {
+                Some((id, State::Idle { since, .. })) if since <= noted => return Some(id),
+                Some((_, State::Idle { since, .. })) => self.ages.ring_by(slot, since),
+                _ => {}
+            }
+        }
+    }
+
+    fn occupant(&self, slot: usize) -> Option<(ConnId, State)> {
+        self.connections.occupant(slot).map(|key| (ConnId(key), self.connections[key].state))
+    }
+
+    fn route(&self, request: &Outgoing) -> Route {
+        self.idle.hasher().hash_one((origin(&request.url), &request.proxy))
+    }
+}
+
+fn origin(url: &Url) -> &str {
+    &url[..Position::BeforePath]
+}

@@ -1,0 +1,143 @@
+//! Requests as bytes.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use http::header::{
+    ACCEPT_ENCODING, CONNECTION, CONTENT_LENGTH, HOST, PROXY_AUTHORIZATION, RANGE,
+    TRANSFER_ENCODING, USER_AGENT,
+};
+use http::{HeaderName, Method};
+use url::Position;
+
+use super::response::tokens;
+use crate::{Outgoing, Proxy, ProxyKind, Reuse};
+
+/// A body up to this size is copied behind the head, so that one packet can carry both.
+const SMALL_BODY: usize = 16 * 1024;
+/// Covers the fixed text of a head: the version, and the names and values that we add.
+const OWN_TEXT: usize = 160;
+
+pub(super) struct Encoded {
+    /// The head, and a small body.
+    pub first: Bytes,
+    /// A large body.
+    pub rest: Option<Bytes>,
+    /// Whether it tells the server that the connection ends with this exchange.
+    pub closes: bool,
+}
+
+pub(super) fn encode(request: &Outgoing) -> Encoded {
+    let Outgoing { method, url, headers, body, .. } = request;
+    let proxy = forwarding_proxy(request);
+    let is_small = body.len() <= SMALL_BODY;
+    let fields: usize = headers.iter().map(|(name, v)| name.as_str().len() + v.len() + 4).sum();
+    let authority = &url[Position::BeforeHost..Position::AfterPort];
+    let text = OWN_TEXT + url.as_str().len() + authority.len() + fields;
+    let mut out = Vec::with_capacity(text + if is_small { body.len() } else { 0 });
+
+    let from = if proxy.is_some() { Position::BeforeScheme } else { Position::BeforePath };
+    for part in [method.as_str(), " ", &url[from..Position::AfterQuery], " HTTP/1.1\r\n"] {
+        out.extend_from_slice(part.as_bytes());
+    }
+    line(&mut out, "Host", headers.get(HOST).map_or(authority.as_bytes(), |host| host.as_bytes()));
+
+    let mut own_codings = Some("gzip, deflate, br, zstd");
+    let mut closes = false;
+    for (name, value) in headers.iter() {
+        match *name {
+            HOST | CONTENT_LENGTH | TRANSFER_ENCODING => continue,
+            PROXY_AUTHORIZATION if proxy.is_none_or(|proxy| proxy.credentials.is_some()) => {
+                continue;
+            }
+            CONNECTION if request.reuse == Reuse::Never => continue,
+            CONNECTION => {
+                closes |= tokens(value.as_bytes()).any(|t| t.eq_ignore_ascii_case(b"close"));
+            }
+            ACCEPT_ENCODING => own_codings = None,
+            // A piece from the middle of a compressed stream could not be decoded.
+            RANGE => own_codings = own_codings.and(Some("identity")),
+            _ => {}
+        }
+        field(&mut out, name, value.as_bytes());
+    }
+    if let Some(codings) = own_codings {
+        line(&mut out, "Accept-Encoding", codings.as_bytes());
+    }
+    if request.reuse == Reuse::Never {
+        line(&mut out, "Connection", b"close");
+        closes = true;
+    }
+    if let Some(proxy) = proxy {
+        authorize(&mut out, proxy);
+    }
+    if !body.is_empty() || matches!(*method, Method::POST | Method::PUT | Method::PATCH) {
+        line(&mut out, "Content-Length", body.len().to_string().as_bytes());
+    }
+    out.extend_from_slice(b"\r\n");
+    if is_small {
+        out.extend_from_slice(body);
+    }
+    // `Bytes` takes over a full vector as it is, but allocates again for one with room to spare.
+    let length = out.len();
+    out.resize(out.capacity(), 0);
+    let mut first = Bytes::from(out);
+    first.truncate(length);
+    Encoded { first, rest: (!is_small).then(|| body.clone()), closes }
+}
+
+/// The `CONNECT` that asks `proxy` for a tunnel to the origin of `request`.
+pub(super) fn encode_connect(request: &Outgoing, proxy: &Proxy) -> Bytes {
+    let host = &request.url[Position::BeforeHost..Position::AfterHost];
+    let target = format!("{host}:{}", port(request));
+    let mut out = format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n").into_bytes();
+    if let Some(agent) = request.headers.get(USER_AGENT) {
+        field(&mut out, &USER_AGENT, agent.as_bytes());
+    }
+    match request.headers.get(PROXY_AUTHORIZATION) {
+        Some(given) if proxy.credentials.is_none() => {
+            field(&mut out, &PROXY_AUTHORIZATION, given.as_bytes());
+        }
+        _ => authorize(&mut out, proxy),
+    }
+    out.extend_from_slice(b"\r\n");
+    out.into()
+}
+
+/// The proxy that reads the request and passes it on, as opposed to one that gives a tunnel.
+pub(super) fn forwarding_proxy(request: &Outgoing) -> Option<&Proxy> {
+    request.proxy.as_deref().filter(|proxy| proxy.kind == ProxyKind::Http && !is_https(request))
+}
+
+pub(super) fn is_https(request: &Outgoing) -> bool {
+    request.url.scheme() == "https"
+}
+
+pub(super) fn port(request: &Outgoing) -> u16 {
+    request.url.port_or_known_default().unwrap_or_default()
+}
+
+fn authorize(out: &mut Vec<u8>, proxy: &Proxy) {
+    if let Some(login) = &proxy.credentials {
+        let pair = BASE64_STANDARD.encode(format!("{}:{}", login.user, login.password));
+        field(out, &PROXY_AUTHORIZATION, format!("Basic {pair}").as_bytes());
+    }
+}
+
+/// Writes a field with its name in the customary capitals, which some servers insist on.
+fn field(out: &mut Vec<u8>, name: &HeaderName, value: &[u8]) {
+    let start = out.len();
+    line(out, name.as_str(), value);
+    let mut starts_word = true;
+    for byte in &mut out[start..start + name.as_str().len()] {
+        if starts_word {
+            byte.make_ascii_uppercase();
+        }
+        starts_word = *byte == b'-';
+    }
+}
+
+fn line(out: &mut Vec<u8>, name: &str, value: &[u8]) {
+    for part in [name.as_bytes(), b": ", value, b"\r\n"] {
+        out.extend_from_slice(part);
+    }
+}
