@@ -1,0 +1,157 @@
+//! Reads a list of requests: URLs or JSON objects a line each, or a table as a spreadsheet saves it.
+//!
+//! The opening lines settle the [`layout`], so that a list which cannot be read is refused before anything is sent.
+//! The rest streams, and a bad line spoils only itself.
+
+mod address;
+mod grid;
+mod layout;
+mod lines;
+mod row;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+pub use address::with_scheme;
+use layout::Layout;
+use lines::{Lines, MAX_LINE};
+
+/// One request of a list, or a line that should have been one.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// The line on which it starts, from 1.
+    pub line: u64,
+    /// Its cell in a table's `id` column.
+    pub id: Option<String>,
+    pub item: Item,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Item {
+    /// A URL as it was given. [`with_scheme`] makes it ready to parse.
+    Url(String),
+    /// A line that starts with `{`, not parsed yet.
+    Json(String),
+    /// The start of what stood there, and what is wrong with it.
+    Bad { text: String, reason: &'static str },
+}
+
+/// Why a whole list cannot be read. The caller adds the list's name.
+#[derive(Debug, thiserror::Error)]
+pub enum ListError {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("this is {kind}; {remedy}")]
+    NotAList { kind: &'static str, remedy: &'static str },
+    #[error(
+        "no URL was found; give one URL a line, JSON Lines, or a table with a column of URLs (see --column)"
+    )]
+    NoUrl,
+    #[error("more than one column holds URLs ({}); choose one with --column", .0.join(", "))]
+    SeveralColumns(Vec<String>),
+    #[error("there is no column {wanted:?}; give --column one of: {}", .found.join(", "))]
+    UnknownColumn { wanted: String, found: Vec<String> },
+}
+
+/// What is known about a list before it is read.
+#[derive(Clone, Copy, Default)]
+struct Hints<'a> {
+    /// The name or number of the column of URLs.
+    column: Option<&'a str>,
+    /// Its writer may be waiting for our answer, so reading ahead could wait for ever.
+    live: bool,
+    /// Its name ends in `.csv` or `.tsv`.
+    named_as_table: bool,
+}
+
+/// The entries of a list, in order.
+pub struct List {
+    lines: Lines,
+    layout: Layout,
+}
+
+impl List {
+    /// Opens `path`, or standard input for `-`, and waits for as much as settles the layout: of a pipe that carries
+    /// URLs or JSON, one line.
+    pub fn open(path: &Path, column: Option<&str>) -> Result<Self, ListError> {
+        if path == Path::new("-") {
+            return Self::new(io::stdin(), Hints { column, live: true, named_as_table: false });
+        }
+        let file = File::open(path)?;
+        let live = !file.metadata()?.is_file();
+        let named_as_table = ["csv", "tsv"]
+            .iter()
+            .any(|end| path.extension().is_some_and(|x| x.eq_ignore_ascii_case(end)));
+        Self::new(file, Hints { column, live, named_as_table })
+    }
+
+    fn new(source: impl Read + Send + 'static, hints: Hints<'_>) -> Result<Self, ListError> {
+        let mut lines = Lines::new(source);
+        let layout = layout::settle(&mut lines, hints)?;
+        Ok(Self { lines, layout })
+    }
+
+    /// A doubt about the layout that the user should hear once.
+    pub fn warning(&self) -> Option<&'static str> {
+        matches!(self.layout, Layout::Lines { might_be_table: true }).then_some(
+            "every line is read as one URL, commas and semicolons included; if this is a table, add --column 1",
+        )
+    }
+
+    /// The next entry. `before_wait` is called before each read from the source, which may block: the time to pass on
+    /// the entries gathered so far.
+    pub fn next_entry(&mut self, before_wait: &mut dyn FnMut()) -> io::Result<Option<Entry>> {
+        if let Layout::Table(table) = &mut self.layout {
+            return table.next_entry(&mut self.lines, before_wait);
+        }
+        while let Some(line) = self.lines.next(before_wait)? {
+            if let Some(item) = item_of_line(line.text) {
+                return Ok(Some(Entry { line: line.number, id: None, item }));
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Iterator for List {
+    type Item = io::Result<Entry>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.next_entry(&mut || {}).transpose()
+    }
+}
+
+/// `None` for a blank line or a comment.
+fn item_of_line(line: &[u8]) -> Option<Item> {
+    if line.len() > MAX_LINE {
+        return Some(Item::bad(line, "the line is longer than the limit of 16 MiB"));
+    }
+    let decoded = address::text(line);
+    let text = address::trim(&decoded);
+    match text.as_bytes().first()? {
+        b'#' => None,
+        b'{' if str::from_utf8(line).is_ok() => Some(Item::Json(text.to_owned())),
+        b'{' => Some(Item::bad(line, address::UNDECODABLE)),
+        _ => Some(address::alone_on_line(text))
+            .filter(|url| !url.is_empty())
+            .map(|url| Item::of_url(&url)),
+    }
+}
+
+impl Item {
+    fn of_url(text: &str) -> Self {
+        match address::fault(text) {
+            None => Self::Url(text.to_owned()),
+            Some(reason) => Self::bad(text.as_bytes(), reason),
+        }
+    }
+
+    fn bad(text: &[u8], reason: &'static str) -> Self {
+        const MAX_SHOWN: usize = 2000;
+        Self::Bad { text: address::text(&text[..text.len().min(MAX_SHOWN)]).into_owned(), reason }
+    }
+}

@@ -1,0 +1,156 @@
+//! Splits lines into cells.
+//!
+//! This is RFC 4180 with two allowances that CSV libraries do not make. Spaces may come before an opening quote. And
+//! a quote that is never closed spoils only its own line, instead of swallowing the rows below.
+
+use std::borrow::Cow;
+use std::io;
+
+use super::address;
+use super::lines::{Lines, MAX_LINE};
+
+/// The most lines that one row may span.
+const MAX_LINES: usize = 10_000;
+
+#[derive(Clone, Default)]
+pub struct Row {
+    /// The line on which it starts.
+    pub line: u64,
+    /// Why its cells cannot be trusted.
+    pub fault: Option<&'static str>,
+    /// A cell starts with a quote or a space, as no part of a URL does.
+    pub quoted_or_spaced: bool,
+    /// The cells, end to end.
+    bytes: Vec<u8>,
+    ends: Vec<usize>,
+}
+
+impl Row {
+    pub fn width(&self) -> usize {
+        self.ends.len()
+    }
+
+    /// A cell without the spaces around it; empty past the row's end.
+    pub fn cell(&self, column: usize) -> Cow<'_, str> {
+        let Some(&end) = self.ends.get(column) else { return Cow::Borrowed("") };
+        let start = column.checked_sub(1).map_or(0, |before| self.ends[before]);
+        match address::text(&self.bytes[start..end]) {
+            Cow::Borrowed(text) => address::trim(text).into(),
+            Cow::Owned(text) => address::trim(&text).to_owned().into(),
+        }
+    }
+
+    pub fn cells(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        (0..self.width()).map(|column| self.cell(column))
+    }
+
+    /// Becomes the next row that is neither empty nor a comment. False at the end.
+    pub fn read(
+        &mut self,
+        lines: &mut Lines,
+        separator: u8,
+        before_wait: &mut dyn FnMut(),
+    ) -> io::Result<bool> {
+        while let Some(line) = lines.next(before_wait)? {
+            if is_comment(line.text, separator) {
+                continue;
+            }
+            self.line = line.number;
+            self.quoted_or_spaced = false;
+            self.bytes.clear();
+            self.ends.clear();
+            self.fault = (line.text.len() > MAX_LINE)
+                .then_some("the row is longer than the limit of 16 MiB");
+            if self.add_cells(line.text, separator) == Quote::Open {
+                self.read_on(lines, separator, before_wait)?;
+            }
+            if self.cells().any(|cell| !cell.is_empty()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Goes on with a quoted cell on the following lines. If it does not close properly, they are rows after all.
+    fn read_on(
+        &mut self,
+        lines: &mut Lines,
+        separator: u8,
+        before_wait: &mut dyn FnMut(),
+    ) -> io::Result<()> {
+        let (length, width) = (self.bytes.len(), self.width());
+        let mut taken = Vec::new();
+        while taken.len() < MAX_LINES
+            && self.bytes.len() <= MAX_LINE
+            && let Some(line) = lines.next(before_wait)?
+        {
+            taken.push(line.to_owned());
+            self.bytes.push(b'\n');
+            let Some(rest) = self.add_quoted(line.text) else { continue };
+            let rest = skip_spaces(rest);
+            if rest.first().is_some_and(|&byte| byte != separator) {
+                break;
+            }
+            self.ends.push(self.bytes.len());
+            if rest.is_empty() || self.add_cells(&rest[1..], separator) == Quote::Closed {
+                return Ok(());
+            }
+        }
+        lines.put_back(taken);
+        self.bytes.truncate(length);
+        self.ends.truncate(width);
+        self.ends.push(length);
+        self.fault = Some("a quote in this row is never closed");
+        Ok(())
+    }
+
+    fn add_cells(&mut self, mut text: &[u8], separator: u8) -> Quote {
+        loop {
+            self.quoted_or_spaced |=
+                text.starts_with(b"\"") || self.width() > 0 && text.starts_with(b" ");
+            if let Some(quoted) = skip_spaces(text).strip_prefix(b"\"") {
+                let Some(rest) = self.add_quoted(quoted) else { return Quote::Open };
+                text = rest;
+            }
+            let end = memchr::memchr(separator, text);
+            self.bytes.extend_from_slice(&text[..end.unwrap_or(text.len())]);
+            self.ends.push(self.bytes.len());
+            let Some(end) = end else { return Quote::Closed };
+            text = &text[end + 1..];
+        }
+    }
+
+    /// Adds text up to the closing quote and returns what follows it, if there is one.
+    fn add_quoted<'a>(&mut self, mut text: &'a [u8]) -> Option<&'a [u8]> {
+        while let Some(quote) = memchr::memchr(b'"', text) {
+            self.bytes.extend_from_slice(&text[..quote]);
+            let Some(rest) = text[quote + 1..].strip_prefix(b"\"") else {
+                return Some(&text[quote + 1..]);
+            };
+            self.bytes.push(b'"');
+            text = rest;
+        }
+        self.bytes.extend_from_slice(text);
+        None
+    }
+}
+
+#[derive(PartialEq, Eq)]
+enum Quote {
+    Open,
+    Closed,
+}
+
+fn skip_spaces(text: &[u8]) -> &[u8] {
+    &text[text.iter().take_while(|&&byte| byte == b' ').count()..]
+}
+
+/// In a table, `#` may also head a column or start a cell, as in `#12`.
+fn is_comment(line: &[u8], separator: u8) -> bool {
+    skip_spaces(line).strip_prefix(b"#").is_some_and(|rest| {
+        !rest.contains(&separator)
+            || rest.starts_with(b" ")
+            || rest.starts_with(b"#")
+            || rest.starts_with(b"http")
+    })
+}
