@@ -1,1 +1,4 @@
 //! A polite blocking HTTP client on mio and rustls.
+
+#[allow(dead_code, unused_imports)]
+mod net;

@@ -1,0 +1,32 @@
+//! How many sockets the open-file limit leaves room for.
+
+use super::resolver;
+
+/// More would strain the system's ports and gain little.
+const MOST_CONNECTIONS: usize = 8192;
+/// For stores, output files and the pipes of hooks, and the sockets of lookups.
+const RESERVE: usize = 64 + 2 * resolver::MOST_THREADS;
+
+/// The most connections to keep open. Raises the process's soft limit first, if that helps.
+pub(crate) fn usable_connections() -> usize {
+    let files = allow_files(MOST_CONNECTIONS + RESERVE);
+    (files - RESERVE.min(files / 2)).clamp(1, MOST_CONNECTIONS)
+}
+
+/// Returns the limit that now holds.
+#[cfg(unix)]
+fn allow_files(wanted: usize) -> usize {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+    let limit = getrlimit(Resource::Nofile);
+    let current = limit.current.unwrap_or(u64::MAX);
+    let raised = limit.maximum.unwrap_or(u64::MAX).min(wanted as u64);
+    let is_raised = raised > current
+        && setrlimit(Resource::Nofile, Rlimit { current: Some(raised), ..limit }).is_ok();
+    usize::try_from(if is_raised { raised } else { current }).unwrap_or(usize::MAX)
+}
+
+#[cfg(not(unix))]
+fn allow_files(wanted: usize) -> usize {
+    wanted
+}
