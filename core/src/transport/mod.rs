@@ -293,7 +293,7 @@ impl Transport {
         let limits = this.request.timeouts;
         let detail = match this.phase {
             _ if this.clock.total_is_nearer() => format!("not finished in {:?}", limits.total),
-            Phase::Exchanging(_) => format!("nothing came for {:?}", limits.stall),
+            Phase::Exchanging(_) => format!("no byte moved for {:?}", limits.stall),
             Phase::Resolving => format!("no answer from the resolver in {:?}", limits.connect),
             Phase::Tunnelling(..) => format!("no tunnel from the proxy in {:?}", limits.connect),
             Phase::Handshaking(_) => format!("no TLS handshake in {:?}", limits.connect),

@@ -3,6 +3,8 @@
 mod coding;
 mod framing;
 mod head;
+#[cfg(test)]
+pub(super) mod tests;
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -27,8 +29,8 @@ pub struct ResponseReader {
     later_size: usize,
     ending: Option<Ending>,
     head: HeadReader,
-    /// Known once the head is read.
-    terms: Option<Terms>,
+    /// Known once the head is read. A head with bad framing is still passed on: it may be a 429.
+    terms: Option<Result<Terms, Fault>>,
     /// A piece that was passed on as [`Part::Wire`] and is still due as [`Part::Body`].
     echo: Option<Bytes>,
     asked_head: bool,
@@ -71,7 +73,9 @@ impl ResponseReader {
     /// Adds bytes from the connection.
     pub fn push(&mut self, bytes: Bytes) {
         if self.ending.is_some() || bytes.is_empty() {
-        } else if self.backlog() == 0 {
+            return;
+        }
+        if self.backlog() == 0 {
             self.input = bytes;
         } else {
             self.later_size += bytes.len();
@@ -90,9 +94,10 @@ impl ResponseReader {
     /// empty. It holds nothing between calls, so many readers can share it.
     pub fn read(&mut self, scratch: &mut [u8]) -> Result<Part, Fault> {
         self.refill();
-        let Some(Terms { framing, decoder, .. }) = &mut self.terms else {
+        let Some(terms) = &mut self.terms else {
             return Ok(self.read_head()?.map_or(Part::Hungry, Part::Head));
         };
+        let Terms { framing, decoder, .. } = terms.as_mut().map_err(|fault| fault.clone())?;
         if let Some(piece) = self.echo.take() {
             return Ok(Part::Body(piece));
         }
@@ -121,7 +126,7 @@ impl ResponseReader {
     pub(super) fn read_head(&mut self) -> Result<Option<Head>, Fault> {
         while self.refill() {
             if let Some(head) = self.head.read(&mut self.input)? {
-                self.terms = Some(Terms::new(&head, self.asked_head)?);
+                self.terms = Some(Terms::new(&head, self.asked_head));
                 return Ok(Some(Head { status: head.status, headers: head.headers, peer: None }));
             }
         }
@@ -143,13 +148,13 @@ impl ResponseReader {
 
     /// After [`Part::End`], whether the connection can carry another request.
     pub(super) fn leaves_connection_usable(&self) -> bool {
-        let persists = self.terms.as_ref().is_some_and(|terms| terms.persists);
+        let persists = matches!(self.terms, Some(Ok(Terms { persists: true, .. })));
         persists && self.ending.is_none() && self.backlog() == 0
     }
 
     /// How long the server says that it keeps an idle connection.
     pub(super) fn idle_hint(&self) -> Option<Duration> {
-        self.terms.as_ref()?.idle_hint
+        self.terms.as_ref()?.as_ref().ok()?.idle_hint
     }
 
     /// Whether there is input.

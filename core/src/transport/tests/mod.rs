@@ -1,5 +1,10 @@
 //! The transport, driven by hand. Outputs are compared as short lines of text.
 
+mod connecting;
+mod exchanges;
+mod pooling;
+mod proxies;
+
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -61,6 +66,10 @@ impl Rig {
             head: Head::default(),
             detail: String::new(),
         }
+    }
+
+    fn limited(max_connections: usize) -> Self {
+        Self::with(TransportConfig { max_connections, pins: Vec::new() })
     }
 
     fn input(&mut self, input: Input) -> &mut Self {
@@ -195,39 +204,12 @@ impl Rig {
     }
 }
 
-#[test]
-fn a_request_goes_from_lookup_to_end() {
-    let mut rig = Rig::new();
-    rig.send(1, get("https://example.org./a?b")).expect("lookup example.org.");
-    rig.resolve(0, "203.0.113.1").expect("connect c0 203.0.113.1:443");
-    rig.connected(0).expect("tls c0 example.org");
-    rig.input(Input::Net(NetEvent::TlsReady(rig.conns[0]))).expect("write c0");
-    assert!(rig.flush(0).starts_with(b"GET /a?b HTTP/1.1\r\nHost: example.org.\r\n"));
-    rig.expect("1 written");
-    rig.receive(0, &OK[..1]).expect("1 firstbyte");
-    rig.receive(0, &OK[1..]).expect("1 head 200, 1 body 2, 1 end");
-    assert_eq!(rig.head.peer, "203.0.113.1".parse().ok());
-    rig.expect_after(60_000, "close c0");
-    assert_eq!(rig.wake, None);
+fn with_headers(request: Outgoing, fields: &[(&'static str, &str)]) -> Outgoing {
+    let field =
+        |&(name, value): &(_, &str)| (http::HeaderName::from_static(name), value.parse().unwrap());
+    Outgoing { headers: Arc::new(fields.iter().map(field).collect()), ..request }
 }
 
-#[test]
-fn a_head_comes_out_in_time_to_withdraw_a_write() {
-    let mut rig = Rig::new();
-    rig.begin(1, get(SITE));
-    rig.send(2, get(SITE)).drain();
-    rig.connected(1).receive(0, "HTTP/1.1 429 Slow\r\nContent-Length: 1\r\n\r\n");
-    assert_eq!(rig.next().unwrap(), "1 head 429");
-    rig.order(Order::Withdraw, 2).expect("2 withdrawn");
-    rig.send(3, get(SITE)).expect("write c1");
-}
-
-#[test]
-fn a_break_with_no_answer_is_stale_only_on_a_kept_connection() {
-    let mut rig = Rig::new();
-    rig.complete(1, get(SITE));
-    rig.send(2, get(SITE)).expect("write c0");
-    rig.receive(0, "\r\n").closed(0, Ending::Clean).expect("close c0, 2 Stale sent");
-    rig.begin(3, get(SITE));
-    rig.closed(1, Ending::Reset).expect("close c1, 3 Connect sent");
+fn public_only(request: Outgoing) -> Outgoing {
+    Outgoing { reach: Reach::PublicOnly, ..request }
 }
