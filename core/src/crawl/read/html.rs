@@ -1,0 +1,150 @@
+//! The links and declarations of an HTML page or a style sheet.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
+use regex::Regex;
+
+use super::tags::{self, Element, Tag};
+use super::{Page, Role};
+use crate::robots::Agent;
+
+/// Reads a page whose byte-order mark or `Content-Type` says that it is in `encoding`.
+pub(super) fn read<'a>(
+    page: &mut Page<'a>,
+    html: &'a [u8],
+    encoding: Option<&'static Encoding>,
+    agent: &Agent,
+) {
+    page.links.reserve(html.len().min(1 << 16) / 128);
+    let (links, signals) = (page.links.len(), page.signals.clone());
+    let mut reader = Reader { page, agent, encoding, guessed: false };
+    tags::scan(html, |tag| reader.tag(&tag));
+    // As a browser does, start over if the page named its encoding too late.
+    if reader.guessed && reader.encoding.is_some() {
+        reader.page.links.truncate(links);
+        (reader.page.base, reader.page.signals) = (None, signals);
+        tags::scan(html, |tag| reader.tag(&tag));
+    }
+    page.encoding = reader.encoding.unwrap_or(page.encoding);
+}
+
+struct Reader<'r, 'a> {
+    page: &'r mut Page<'a>,
+    agent: &'r Agent,
+    encoding: Option<&'static Encoding>,
+    /// Whether anything but ASCII was decoded before the encoding was known.
+    guessed: bool,
+}
+
+impl<'a> Reader<'_, 'a> {
+    fn tag(&mut self, tag: &Tag<'_, 'a>) {
+        match tag.element {
+            Element::Anchor => self.link(Role::Page, tag.get("href")),
+            Element::Frame | Element::Iframe => self.link(Role::Page, tag.get("src")),
+            Element::Link => {
+                if let Some(role) = Role::of_relation(tag.get("rel").unwrap_or_default()) {
+                    self.link(role, tag.get("href"));
+                }
+            }
+            Element::Base if self.page.base.is_none() => {
+                self.page.base = tag.get("href").map(|href| self.text(href));
+            }
+            Element::Meta => self.meta(tag),
+            _ if !self.page.assets => {}
+            Element::Script => self.link(Role::Asset, tag.get("src")),
+            Element::Video => self.link(Role::Asset, tag.get("poster")),
+            Element::Style => {
+                let css = self.decode(tag.text);
+                read_css(self.page, &css);
+            }
+            Element::Image => {
+                // The `src` of a `source` is sound or film.
+                if !tag.get("type").is_some_and(|kind| !kind.starts_with(b"image/")) {
+                    self.link(Role::Asset, tag.get("src"));
+                }
+                let set = self.text(tag.get("srcset").unwrap_or_default());
+                candidates(&set).for_each(|url| self.page.add(Role::Asset, url.to_owned().into()));
+            }
+            Element::Base | Element::Plaintext | Element::Text => {}
+        }
+    }
+
+    #[inline]
+    fn link(&mut self, role: Role, raw: Option<&'a [u8]>) {
+        match raw {
+            None => {}
+            Some(_) if role == Role::Asset && !self.page.assets => {}
+            Some([b'#', ..]) => self.page.add(role, Cow::Borrowed("")),
+            Some(raw) => {
+                let href = self.text(raw);
+                self.page.add(role, href);
+            }
+        }
+    }
+
+    fn meta(&mut self, tag: &Tag<'_, 'a>) {
+        let content = tag.get("content").unwrap_or_default();
+        let equivalent = tag.get("http-equiv").unwrap_or_default().trim_ascii();
+        if let Some(label) = tag.get("charset") {
+            self.declare(label);
+        } else if equivalent.eq_ignore_ascii_case(b"content-type") {
+            let label = content.rsplit(|&byte| byte == b'=').next().unwrap_or_default();
+            let mut words = label.split(|byte| b"\"'; ".contains(byte));
+            self.declare(words.find(|word| !word.is_empty()).unwrap_or_default());
+        } else if equivalent.eq_ignore_ascii_case(b"refresh") {
+            let content = self.text(content);
+            self.page.add_refresh(&content);
+        } else {
+            let name = tag.get("name").unwrap_or(equivalent).trim_ascii();
+            self.page.signals.read_meta(name, content, self.agent);
+        }
+    }
+
+    fn declare(&mut self, label: &[u8]) {
+        // A page that could be read this far is not in UTF-16, whatever it says.
+        let declared = || Encoding::for_label(label).map(Encoding::output_encoding);
+        self.encoding = self.encoding.or_else(declared);
+    }
+
+    #[inline]
+    fn text(&mut self, raw: &'a [u8]) -> Cow<'a, str> {
+        let text = self.decode(raw);
+        if text.contains('&') { htmlize::unescape_attribute(text) } else { text }
+    }
+
+    #[inline]
+    fn decode(&mut self, raw: &'a [u8]) -> Cow<'a, str> {
+        if self.encoding.is_none() && !raw.is_ascii() {
+            self.guessed = true;
+            self.page.encoding = if str::from_utf8(raw).is_ok() { UTF_8 } else { WINDOWS_1252 };
+        }
+        self.encoding.unwrap_or(self.page.encoding).decode_without_bom_handling(raw).0
+    }
+}
+
+/// The URLs of a `srcset`. They may have commas in them, but no spaces.
+fn candidates(mut set: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        set = set.trim_start_matches(|c: char| c == ',' || c.is_ascii_whitespace());
+        let (url, rest) = set.split_once(|c: char| c.is_ascii_whitespace()).unwrap_or((set, ""));
+        set = if url.ends_with(',') { rest } else { rest.split_once(',').unwrap_or_default().1 };
+        (!url.is_empty()).then(|| url.trim_end_matches(','))
+    })
+}
+
+/// Adds what a style sheet imports and shows.
+pub(super) fn read_css(page: &mut Page<'_>, css: &str) {
+    // Comments and other strings are matched only to be passed over.
+    const PATTERN: &str = r#"(?xsi-u) /\*(?u:.)*?(?:\*/|$)
+        | (?:url\(|@import) \s* (?u: "([^"]*)" | '([^']*)' ) | url\( \s* (?u:([^\ \t\r\n()"']+))
+        | (?u: "[^"\n]*" | '[^'\n]*' )"#;
+    static REFERENCE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(PATTERN).expect("the pattern is valid"));
+    for found in REFERENCE.captures_iter(css) {
+        if let Some(url) = found.iter().skip(1).flatten().next() {
+            page.add(Role::Asset, url.as_str().to_owned().into());
+        }
+    }
+}

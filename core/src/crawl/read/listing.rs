@@ -1,0 +1,247 @@
+//! Sitemaps and feeds, which are known by their bytes. They are unpacked and parsed as a stream.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use encoding_rs::{Encoding, UTF_8};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::bufread::MultiGzDecoder;
+use quick_xml::Reader;
+use quick_xml::events::{BytesStart, Event};
+use url::Url;
+
+use super::{Page, Role, Warning};
+
+/// The most URLs that are read from one sitemap or feed, as in the sitemap protocol.
+pub const MAX_LISTED: usize = 50_000;
+/// The most bytes that are read from one sitemap or feed, after unpacking.
+pub const MAX_LISTING_SIZE: u64 = 50 << 20;
+/// How much of a body decides what it is.
+const HEAD: usize = 8192;
+const MAX_NESTING: usize = 256;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Format {
+    Text,
+    Sitemap,
+    Index,
+    Rss,
+    Atom,
+}
+
+/// Adds the URLs that `body` lists, or says that it is no listing. One that was `named` as a
+/// sitemap needs less proof.
+pub(super) fn read(
+    page: &mut Page<'_>,
+    body: &[u8],
+    url: &Url,
+    charset: Option<&'static Encoding>,
+    named: bool,
+) -> bool {
+    // Most bodies are HTML, and say so at once.
+    let starts = |with: &[u8]| body.get(..with.len()).is_some_and(|s| s.eq_ignore_ascii_case(with));
+    if starts(b"<!doctype html") || starts(b"<html") {
+        return false;
+    }
+    let mut head = Vec::with_capacity(HEAD);
+    // An error here comes again below, if what came before it is a listing.
+    _ = unpacked(body).take(HEAD as u64).read_to_end(&mut head);
+    let Some((format, declared)) = recognise(&UTF_8.decode(&head).0, named) else { return false };
+
+    let mut bytes = unpacked(body).take(MAX_LISTING_SIZE + 1);
+    let text = DecodeReaderBytesBuilder::new()
+        .encoding(declared.or(charset).or(Some(UTF_8)))
+        .bom_override(true)
+        .build(&mut bytes);
+    let mut listed = 0;
+    let mut add = |role, href: &str| {
+        listed += 1;
+        if listed > MAX_LISTED {
+            return Err(Warning::TooManyUrls);
+        }
+        page.add(role, href.to_owned().into());
+        Ok(())
+    };
+    let result = match format {
+        Format::Text => read_lines(BufReader::new(text), &mut add),
+        _ => read_xml(BufReader::new(text), format, url, &mut add),
+    };
+    if bytes.limit() == 0 {
+        // The last line may be the start of a URL.
+        page.links.truncate(page.links.len().saturating_sub(usize::from(format == Format::Text)));
+        page.warning = Some(Warning::TooLarge);
+    } else {
+        page.warning = result.err();
+    }
+    true
+}
+
+fn unpacked(body: &[u8]) -> Box<dyn Read + '_> {
+    if body.starts_with(&[0x1f, 0x8b]) {
+        Box::new(MultiGzDecoder::new(body))
+    } else {
+        Box::new(body)
+    }
+}
+
+fn recognise(head: &str, named: bool) -> Option<(Format, Option<&'static Encoding>)> {
+    let head = head.trim_start();
+    if !head.starts_with('<') {
+        let lines = head.split(['\r', '\n']).map(str::trim).filter(|line| !line.is_empty());
+        let urls = lines.clone().filter(|line| is_url(line)).count();
+        return (urls > 0 && (named || urls * 2 > lines.count())).then_some((Format::Text, None));
+    }
+    let (mut reader, mut encoding) = (Reader::from_str(head), None);
+    loop {
+        match reader.read_event().ok()? {
+            Event::Decl(declaration) => {
+                let label = declaration.encoding().and_then(Result::ok).unwrap_or_default();
+                encoding = Encoding::for_label(label.as_bytes()).map(Encoding::output_encoding);
+            }
+            Event::Start(root) | Event::Empty(root) => {
+                let format = match root.local_name().as_ref() {
+                    "urlset" => Format::Sitemap,
+                    "sitemapindex" => Format::Index,
+                    "rss" | "RDF" => Format::Rss,
+                    "feed" => Format::Atom,
+                    _ => return None,
+                };
+                return Some((format, encoding));
+            }
+            Event::Eof => return None,
+            _ => {}
+        }
+    }
+}
+
+fn is_url(line: &str) -> bool {
+    line.split_once("://").is_some_and(|(scheme, rest)| {
+        (scheme.eq_ignore_ascii_case("http") || scheme.eq_ignore_ascii_case("https"))
+            && !rest.contains([' ', '\t'])
+    })
+}
+
+type Add<'a> = dyn FnMut(Role, &str) -> Result<(), Warning> + 'a;
+
+fn read_lines(text: impl BufRead, add: &mut Add<'_>) -> Result<(), Warning> {
+    text.lines().try_for_each(|line: io::Result<String>| {
+        let line = line.map_err(malformed)?;
+        let mut urls = line.split('\r').map(str::trim).filter(|line| is_url(line));
+        urls.try_for_each(|url| add(Role::Page, url))
+    })
+}
+
+/// An element that has started and not ended.
+struct Open {
+    /// Its `xml:base`, resolved.
+    base: Option<Url>,
+    /// What its text is a link to, if it is one.
+    role: Option<Role>,
+    /// Whether it is a `guid`, which stands in for a missing `link`.
+    spare: bool,
+    /// Whether one of its children has given a link.
+    linked: bool,
+    /// The text of its `guid`.
+    permalink: Option<String>,
+}
+
+fn read_xml(
+    text: impl BufRead,
+    format: Format,
+    url: &Url,
+    add: &mut Add<'_>,
+) -> Result<(), Warning> {
+    let mut reader = Reader::from_reader(text);
+    let config = reader.config_mut();
+    (config.allow_dangling_amp, config.expand_empty_elements) = (true, true);
+    config.check_end_names = false;
+    let (mut buffer, mut href, mut open) = (Vec::new(), String::new(), Vec::<Open>::new());
+    let resolve = |open: &[Open], href: &str| {
+        open.iter().rev().find_map(|open| open.base.as_ref()).unwrap_or(url).join(href).ok()
+    };
+    let mut link = |open: &[Open], role, href: &str| match href.trim() {
+        "" => Ok(()),
+        href if open.iter().all(|open| open.base.is_none()) => add(role, href),
+        href => resolve(open, href).map_or(Ok(()), |url| add(role, url.as_str())),
+    };
+    loop {
+        buffer.clear();
+        let in_link = open.last().is_some_and(|open| open.role.is_some());
+        match reader.read_event_into(&mut buffer).map_err(malformed)? {
+            Event::Start(_) if open.len() == MAX_NESTING => {
+                return Err(malformed("its elements are nested too deeply"));
+            }
+            Event::Start(tag) => {
+                let base = attribute(&tag, "xml:base").and_then(|base| resolve(&open, &base));
+                let role = role_of_text(format, &tag, open.len());
+                let spare = tag.local_name().as_ref() == "guid";
+                open.push(Open { base, role, spare, linked: false, permalink: None });
+                if let Some((role, href)) = link_in_attributes(&tag) {
+                    link(&open, role, &href)?;
+                }
+                href.clear();
+            }
+            Event::Text(text) if in_link => href.push_str(&text),
+            Event::CData(text) if in_link => href.push_str(&text),
+            Event::GeneralRef(name) if in_link => {
+                href.push_str(&htmlize::unescape_attribute(format!("&{};", &*name)));
+            }
+            Event::End(_) => {
+                match &mut open[..] {
+                    [.., item, Open { role: Some(_), spare: true, .. }] => {
+                        item.permalink = Some(href.clone()).filter(|guid| is_url(guid.trim()));
+                    }
+                    [.., item, Open { role: Some(role), .. }] => {
+                        item.linked |= !href.trim().is_empty();
+                        let role = *role;
+                        link(&open, role, &href)?;
+                    }
+                    [.., Open { linked: false, permalink: Some(guid), .. }] => {
+                        let guid = std::mem::take(guid);
+                        link(&open, Role::Page, &guid)?;
+                    }
+                    _ => {}
+                }
+                open.pop();
+            }
+            Event::Eof if open.is_empty() => return Ok(()),
+            Event::Eof => return Err(malformed("it stops before its end")),
+            _ => {}
+        }
+    }
+}
+
+fn role_of_text(format: Format, tag: &BytesStart<'_>, nesting: usize) -> Option<Role> {
+    match (format, tag.local_name().as_ref(), nesting) {
+        (Format::Sitemap, "loc", ..=2) => Some(Role::Page),
+        // Deeper down, it belongs to the image extension.
+        (Format::Sitemap, "loc", _) => Some(Role::Asset),
+        (Format::Index, "loc", _) => Some(Role::Sitemap),
+        (Format::Rss, "link", _) => Some(Role::Page),
+        (Format::Rss, "guid", _) if is_permalink(tag) => Some(Role::Page),
+        _ => None,
+    }
+}
+
+fn is_permalink(guid: &BytesStart<'_>) -> bool {
+    attribute(guid, "isPermaLink").is_none_or(|value| value.eq_ignore_ascii_case("true"))
+}
+
+/// Atom's `link`, which RSS and sitemaps borrow.
+fn link_in_attributes(tag: &BytesStart<'_>) -> Option<(Role, String)> {
+    if tag.local_name().as_ref() != "link" {
+        return None;
+    }
+    let role = Role::of_relation(attribute(tag, "rel").unwrap_or_default().as_bytes())?;
+    Some((role, attribute(tag, "href")?))
+}
+
+fn attribute(tag: &BytesStart<'_>, name: &str) -> Option<String> {
+    let mut attributes = tag.html_attributes();
+    let found = attributes.with_checks(false).flatten().find(|found| found.key.as_ref() == name)?;
+    Some(htmlize::unescape_attribute(found.value).into_owned())
+}
+
+fn malformed(cause: impl ToString) -> Warning {
+    // The cause can quote the document at any length.
+    Warning::Malformed(cause.to_string().escape_debug().take(200).collect())
+}

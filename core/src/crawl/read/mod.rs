@@ -1,0 +1,233 @@
+//! From a response to the links in it.
+
+#[cfg(test)]
+mod conformance;
+mod html;
+mod listing;
+mod signals;
+mod tags;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+
+use encoding_rs::{Encoding, UTF_8};
+use http::header;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::robots::Agent;
+use crate::{HeaderLink, MAX_URL, Response};
+pub use listing::{MAX_LISTED, MAX_LISTING_SIZE};
+pub use signals::Signals;
+
+/// What a link leads to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// A document.
+    Page,
+    /// An image, style sheet or script.
+    Asset,
+    /// A sitemap that robots.txt or a sitemap index names.
+    Sitemap,
+}
+
+impl Role {
+    /// By the `rel` of a link. Those to services, which are not for reading, have none.
+    fn of_relation(rel: &[u8]) -> Option<Self> {
+        let mut role = Some(Self::Page);
+        for word in rel.split(u8::is_ascii_whitespace) {
+            let among =
+                |known: &[&str]| known.iter().any(|k| word.eq_ignore_ascii_case(k.as_bytes()));
+            if among(&["stylesheet", "icon", "preload", "modulepreload", "prefetch", "manifest"])
+                || among(&["mask-icon", "image_src", "enclosure"])
+                || word.starts_with(b"apple-touch-")
+            {
+                return Some(Self::Asset);
+            }
+            if among(&["preconnect", "dns-prefetch", "pingback", "webmention", "edituri", "edit"])
+                || among(&["hub", "profile", "shortlink", "https://api.w.org/"])
+            {
+                role = None;
+            }
+        }
+        role
+    }
+}
+
+/// Why some of a document's links may be missing. The document is delivered all the same.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Warning {
+    /// A sitemap or feed is broken.
+    #[error("only the links before a fault in this sitemap or feed were read: {0}")]
+    Malformed(String),
+    /// A sitemap or feed has over [`MAX_LISTED`] URLs.
+    #[error("only the first {MAX_LISTED} URLs of this sitemap or feed were read")]
+    TooManyUrls,
+    /// A sitemap or feed is over [`MAX_LISTING_SIZE`].
+    #[error("only the first {} MiB of this sitemap or feed were read", MAX_LISTING_SIZE >> 20)]
+    TooLarge,
+    /// What was named as a sitemap is none.
+    #[error("this was named as a sitemap, but is none")]
+    NoSitemap,
+    /// What is declared to be HTML is not text.
+    #[error("this is declared to be HTML, but is not text")]
+    NotText,
+}
+
+/// What a response links to and declares.
+///
+/// ```
+/// use politeness::crawl::Page;
+/// use politeness::{Config, Response, http, url::Url};
+///
+/// let url = Url::parse("https://example.org/a/b")?;
+/// let body = "<!-- <a href=old> --><a href='../c?d=1&amp;e=2#top'>".into();
+/// let response = Response::new(url, http::StatusCode::OK, http::HeaderMap::new(), body);
+/// let page = Page::read(&response, &Config::new("survey")?.robots_agent);
+/// let links: Vec<_> = page.links(&response.url).map(|(_, url)| url.to_string()).collect();
+/// assert_eq!(links, ["https://example.org/c?d=1&e=2"]);
+/// # Ok::<_, Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Page<'a> {
+    /// Decoded, and without their fragments, but not yet resolved.
+    pub(super) links: Vec<(Role, Cow<'a, str>)>,
+    pub(super) base: Option<Cow<'a, str>>,
+    /// The encoding of the links' queries.
+    pub(super) encoding: &'static Encoding,
+    assets: bool,
+    /// What it declares.
+    pub signals: Signals,
+    /// What went wrong in reading it.
+    pub warning: Option<Warning>,
+}
+
+impl<'a> Page<'a> {
+    /// Reads an HTML page, style sheet, sitemap or feed, and the headers of any response.
+    /// Directives for other robots than `agent` are passed over.
+    pub fn read(response: &'a Response, agent: &Agent) -> Self {
+        Self::read_as(Role::Page, response, agent, true)
+    }
+
+    /// The `http` and `https` links, in order, for a page that came from `url`.
+    pub fn links(&self, url: &Url) -> impl Iterator<Item = (Role, Url)> {
+        let base = base_of(url, self.base.as_deref()).into_owned();
+        let links = self.links.iter();
+        links.filter_map(move |(role, href)| Some((*role, resolve(&base, href, self.encoding)?)))
+    }
+
+    pub(super) fn read_as(role: Role, response: &'a Response, agent: &Agent, assets: bool) -> Self {
+        let signals = Signals::of_headers(&response.headers, agent);
+        let mut page =
+            Self { links: Vec::new(), base: None, encoding: UTF_8, assets, signals, warning: None };
+        page.read_body(response, agent, role == Role::Sitemap);
+        // These are relative to the response, whatever its `<base>` is.
+        let mut headers = Self {
+            links: Vec::new(),
+            warning: None,
+            base: None,
+            signals: Signals::default(),
+            ..page
+        };
+        for link in HeaderLink::all(&response.headers) {
+            if let Some(role) = Role::of_relation(link.rel.as_bytes()) {
+                headers.add(role, link.target.into());
+            }
+        }
+        if let Some(refresh) = response.headers.get(header::REFRESH) {
+            headers.add_refresh(&String::from_utf8_lossy(refresh.as_bytes()));
+        }
+        for (role, url) in headers.links.iter().map(|(role, href)| (*role, response.url.join(href)))
+        {
+            page.links.extend(url.map(|url| (role, String::from(url).into())));
+        }
+        page
+    }
+
+    fn read_body(&mut self, response: &'a Response, agent: &Agent, named: bool) {
+        let (body, charset) = (&response.body[..], response.charset());
+        if listing::read(self, body, &response.url, charset, named) {
+            return;
+        }
+        self.warning = named.then_some(Warning::NoSitemap);
+        let content_type = response.headers.get(header::CONTENT_TYPE);
+        let mut parts =
+            content_type.map_or(&b""[..], |value| value.as_bytes()).split(|b| b";,".contains(b));
+        let media_type = parts.next().unwrap_or_default().trim_ascii();
+        let is = |known: &str| media_type.eq_ignore_ascii_case(known.as_bytes());
+        let bom = Encoding::for_bom(body);
+        let encoding = bom.map(|(encoding, _)| encoding).or(charset);
+        let is_markup = || bom.is_some() || body.trim_ascii_start().starts_with(b"<");
+        if is("text/css") && self.assets {
+            html::read_css(self, &response.text());
+        } else if !(is("text/html") || is("application/xhtml+xml") || is("") && is_markup()) {
+        } else if let Some(encoding) = encoding.filter(|encoding| !encoding.is_ascii_compatible()) {
+            let text = encoding.decode(body).0;
+            let mut page: Page<'_> = self.clone();
+            html::read(&mut page, text.as_bytes(), Some(UTF_8), agent);
+            let own = |text: Cow<'_, str>| Cow::Owned(text.into_owned());
+            self.links = page.links.into_iter().map(|(role, href)| (role, own(href))).collect();
+            (self.base, self.signals) = (page.base.map(own), page.signals);
+            self.encoding = encoding.output_encoding();
+        } else {
+            html::read(self, body, encoding, agent);
+            if self.links.is_empty() && body[..body.len().min(512)].contains(&0) {
+                self.warning = Some(Warning::NotText);
+            }
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, role: Role, mut href: Cow<'a, str>) {
+        if let Some(fragment) = memchr::memchr(b'#', href.as_bytes()) {
+            // A space before the fragment is part of the URL, but one at the end would be dropped.
+            let end = fragment + usize::from(href[..fragment].ends_with(' '));
+            match &mut href {
+                Cow::Borrowed(text) => *text = &text[..end],
+                Cow::Owned(text) => text.truncate(end),
+            }
+        }
+        let repeated = self.links.last().is_some_and(|last| last.0 == role && last.1 == href);
+        if !repeated && href.len() <= MAX_URL && (self.assets || role != Role::Asset) {
+            self.links.push((role, href));
+        }
+    }
+
+    /// Adds the target of a refresh such as `5; url='next.html'`.
+    fn add_refresh(&mut self, refresh: &str) {
+        let rest =
+            refresh.trim_start().trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+        let mut target = rest.trim_start().trim_start_matches([';', ',']).trim_start();
+        if let Some((name, value)) = target.split_once('=')
+            && name.trim_end().eq_ignore_ascii_case("url")
+        {
+            target = value.trim_start();
+        }
+        if let Some(quote) = target.chars().next().filter(|c| ['"', '\''].contains(c)) {
+            target = target[1..].split(quote).next().unwrap_or_default();
+        }
+        if !target.is_empty() {
+            self.add(Role::Page, target.to_owned().into());
+        }
+    }
+}
+
+/// What the links of the page at `url` are relative to, if its `<base>` says `href`.
+pub(super) fn base_of<'u>(url: &'u Url, href: Option<&str>) -> Cow<'u, Url> {
+    let base = href.and_then(|href| url.join(href).ok()).filter(|base| !base.cannot_be_a_base());
+    base.map_or(Cow::Borrowed(url), Cow::Owned)
+}
+
+/// The URL that a browser would ask for, unless it is none that can be fetched.
+pub(super) fn resolve(base: &Url, href: &str, encoding: &'static Encoding) -> Option<Url> {
+    let encode: &dyn Fn(&str) -> Cow<'_, [u8]> = &|query| encoding.encode(query).0;
+    let options = Url::options().base_url(Some(base));
+    let mut url =
+        options.encoding_override((encoding != UTF_8).then_some(encode)).parse(href).ok()?;
+    url.set_fragment(None);
+    let fetchable = matches!(url.scheme(), "http" | "https") && url.as_str().len() <= MAX_URL;
+    fetchable.then_some(url)
+}
