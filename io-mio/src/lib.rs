@@ -2,3 +2,5 @@
 
 #[allow(dead_code, unused_imports)]
 mod net;
+pub mod backlog;
+pub mod download;
