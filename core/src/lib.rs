@@ -2,7 +2,6 @@
 
 #![forbid(unsafe_code)]
 #![warn(clippy::iter_over_hash_type)]
-#![allow(dead_code)]
 
 mod attempt;
 pub mod cache;
@@ -11,7 +10,9 @@ mod cookies;
 pub mod crawl;
 mod door;
 mod event;
+mod fetcher;
 mod hash;
+mod header;
 mod hosts;
 mod limits;
 mod link_header;
@@ -30,14 +31,15 @@ pub mod transport;
 pub use attempt::{Cause, Fault, Head, Order, Outgoing, Reuse, Step, Timeouts};
 pub use config::{Config, ConfigError, SiteBy};
 pub use cookies::CookieJar;
-pub use door::{Permit, PermitId};
+pub use door::{Governing, Permit, PermitId, Politeness, SiteStatus, Tally};
 pub use event::{Action, Event, Exchange, FlowControl, Misuse, Report, Sink, Wait};
+pub use fetcher::{Fetcher, Task};
 pub use hosts::{HostConfig, Hosts, parse_site_name, site_name};
 pub use limits::{Limiter, Limits, Rate};
 pub use link_header::HeaderLink;
 pub use outcome::{Checks, Failure, FailureKind, Outcome, Response, Source};
 pub use proxy::{Credentials, Proxies, Proxy, ProxyKind};
-pub use question::{Answer, Challenge, Question, Recovery, Ticket, Verdict};
+pub use question::{Answer, Challenge, FailedTry, Question, Recovery, Ticket, Verdict};
 pub use reach::Reach;
 pub use request::{
     Asks, Delivery, Flow, MAX_URL, Partial, Request, RequestId, parse_header, parse_url,

@@ -144,6 +144,11 @@ impl Failure {
         self.response.as_ref().map(|response| response.status)
     }
 
+    /// A copy without the response.
+    pub(crate) fn summary(&self) -> Self {
+        Self { message: self.message.clone(), checks: self.checks.clone(), response: None, ..*self }
+    }
+
     pub(crate) fn http(response: Response) -> Self {
         Self::new(FailureKind::Http, format!("HTTP {}", response.status.as_u16())).with(response)
     }

@@ -27,14 +27,7 @@ pub enum Question {
         tries: u32,
     },
     /// A try failed: what should change? Answer with [`Answer::Recovery`].
-    Recover {
-        /// What went wrong.
-        failure: Box<Failure>,
-        /// The number of the try.
-        tries: u32,
-        /// Whether the request ends with this failure.
-        last: bool,
-    },
+    Recover(Box<FailedTry>),
     /// The server wants a password that the door does not have. Answer with
     /// [`Answer::Credentials`]; the answer serves the whole origin.
     Credentials(Challenge),
@@ -43,6 +36,19 @@ pub enum Question {
     /// It is the turn of a request that is not safe to repeat. Note that down, so that a crash
     /// cannot lead to a second one, and answer [`Answer::GoAhead`]. Its site waits meanwhile.
     AboutToAct,
+}
+
+/// A try that failed.
+#[derive(Clone, Debug)]
+pub struct FailedTry {
+    /// The URL of the hop that failed.
+    pub url: Arc<Url>,
+    /// What went wrong.
+    pub failure: Failure,
+    /// The number of the try.
+    pub tries: u32,
+    /// Whether the request ends with this failure.
+    pub last: bool,
 }
 
 /// A server's demand for a password.

@@ -46,7 +46,7 @@ settings! {
     max_wait: Duration,
     /// Which responses are worth another try. Default 429, 500, 502, 503 and 504.
     transient: Transient,
-    /// Whether the request may be repeated after it may have acted. Default: by its method.
+    /// Whether a POST or PATCH may be repeated after it may have acted. Default no.
     idempotent: bool,
     /// The time for one try. Default 5 minutes.
     timeout: Duration,

@@ -4,6 +4,7 @@
 //! [`CacheStore`] only keeps the entries.
 
 mod memory;
+pub(crate) mod stored;
 
 use std::fmt;
 use std::time::SystemTime;
@@ -70,7 +71,7 @@ pub struct Entry {
     pub body: Bytes,
     /// The reach of the URLs in it.
     pub reach: Reach,
-    /// For a redirect whose `Location` lost a secret, the key of the next hop.
+    /// For a redirect, the key of the next hop, which finds it even if `Location` lost a secret.
     pub next: Option<Key>,
 }
 

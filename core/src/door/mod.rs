@@ -1,5 +1,232 @@
 //! Policy for whole requests.
+//!
+//! # Theory of operation
+//!
+//! A request becomes a [`Job`](job::Job), which is in one [`State`](job::State) at a time. Each hop
+//! of it takes this path, and whatever sends it round again starts from `route`:
+//!
+//! ```text
+//! route -> caching -> robots -> site's queue -> gate -> flight -> response -> Finished
+//!   ^         |hit                                        |body      |
+//!   |         +------------------------------------------------------+
+//!   +------------ redirect, auth, download, retry <------------------+
+//! ```
+//!
+//! Whatever waits for a job (a queue, a timer, a question) holds a [`Ticket`]. Each change of state
+//! voids the job's tickets, which is why late and repeated events are harmless, and why a cancelled
+//! job never has to be searched for.
+//!
+//! Events only change state and mark sites as touched. Permits are made in `poll`, at the moment
+//! they are handed out, so none is ever stale.
 
-mod permit;
+mod auth;
+mod backlog;
+mod body;
+mod budget;
+mod caching;
+mod download;
+mod flight;
+mod flow;
+mod gate;
+mod headers;
+mod health;
+mod job;
+mod logging;
+mod redirect;
+mod response;
+mod retry;
+mod robots;
+mod route;
+mod site;
+mod status;
 
-pub use permit::{Permit, PermitId};
+use std::collections::{BTreeSet, VecDeque};
+use std::fmt;
+
+pub use gate::{Permit, PermitId};
+pub use status::{Governing, SiteStatus, Tally};
+
+use self::job::{Purpose, Slot, State};
+use crate::hash::{Map, map};
+use crate::{
+    Action, Answer, Config, CookieJar, Event, Failure, FailureKind, Flow, Misuse, Moment, Now,
+    Question, Report, Ticket, Wait,
+};
+
+/// The door: decides what may be sent, when, and what each answer means.
+///
+/// Tell it what happens with [`handle`](Self::handle), then [`poll`](Self::poll) until it says
+/// [`Action::Sleep`]. It is useful alone with any HTTP client; [`Fetcher`](crate::Fetcher) adds
+/// HTTP/1.1 for those who have only sockets.
+pub struct Politeness {
+    config: Config,
+    now: Now,
+    jobs: job::Jobs,
+    sites: site::Sites,
+    gate: gate::Gate,
+    flights: Map<PermitId, flight::Flight>,
+    timers: BTreeSet<(Moment, Timer)>,
+    flows: Map<Flow, flow::FlowState>,
+    memory: body::Memory,
+    cache: caching::Reads,
+    backlogs: backlog::Backlogs,
+    home: headers::Home,
+    jar: Option<Box<dyn CookieJar>>,
+    /// How often the proxy in use has been given up; an index into any list of proxies.
+    proxy_turn: usize,
+    last_failure: Option<Failure>,
+    random: fastrand::Rng,
+    actions: VecDeque<Action>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Timer {
+    /// A job's back-off is over.
+    Retry(Ticket, Wait),
+    /// The cache has taken too long, so the read counts as a miss.
+    CacheRead(Ticket),
+    /// An unwanted body has taken too long, so its connection is not worth keeping.
+    Drain(PermitId),
+}
+
+impl Politeness {
+    /// A door with no work. The same `seed` and events always give the same actions; in production,
+    /// pass a random one.
+    pub fn new(config: Config, seed: u64) -> Self {
+        Self {
+            now: Now { mono: Moment::START, wall: std::time::UNIX_EPOCH },
+            jobs: job::Jobs::new(seed),
+            sites: site::Sites::new(&config, seed),
+            gate: gate::Gate::default(),
+            flights: map(seed),
+            timers: BTreeSet::new(),
+            flows: map(seed),
+            memory: body::Memory::default(),
+            cache: caching::Reads::new(seed),
+            backlogs: backlog::Backlogs::default(),
+            home: headers::Home::new(&config),
+            jar: None,
+            proxy_turn: 0,
+            last_failure: None,
+            random: fastrand::Rng::with_seed(seed),
+            actions: VecDeque::new(),
+            config,
+        }
+    }
+
+    /// Keeps cookies in `jar`. Without one, none are kept.
+    #[must_use]
+    pub fn with_cookies(self, jar: Box<dyn CookieJar>) -> Self {
+        Self { jar: Some(jar), ..self }
+    }
+
+    /// Takes in one event. `now` must be no earlier than the moment at which it happened.
+    ///
+    /// # Errors
+    /// If the caller misused the door. Nothing that a server does is an error here.
+    pub fn handle(&mut self, now: Now, event: Event) -> Result<(), Misuse> {
+        self.set_time(now);
+        match event {
+            Event::Wanted(id, request) => self.admit(Purpose::Page(id), request)?,
+            Event::WantedRules(id, request) => self.admit(Purpose::Rules(id), request)?,
+            Event::Cancel(id) => self.cancel(id),
+            Event::Step(permit, step) => self.on_step(permit, step)?,
+            Event::Response(permit, response) => self.on_response(permit, response)?,
+            Event::Answer(ticket, answer) => self.on_answer(ticket, answer)?,
+            Event::CacheRead(ticket, entries) => self.on_cache_read(ticket, entries),
+            Event::Flow(flow, control) => self.on_flow(flow, control),
+            Event::Backlog { flow, site, more } => self.on_backlog(flow, &site, more),
+        }
+        Ok(())
+    }
+
+    /// The next thing to do. Timers fire here, so after a sleep it is enough to poll again.
+    pub fn poll(&mut self, now: Now) -> Action {
+        self.set_time(now);
+        loop {
+            if let Some(action) = self.actions.pop_front() {
+                return action;
+            }
+            if self.fire_timer() || self.start_cache_read() {
+                continue;
+            }
+            match self.work_gate() {
+                gate::Progress::Permit(permit, request) => return Action::Send(permit, request),
+                gate::Progress::Moved => {}
+                gate::Progress::Still if self.refill() => {}
+                gate::Progress::Still => return self.sleep(),
+            }
+        }
+    }
+
+    fn set_time(&mut self, now: Now) {
+        self.now = Now { mono: now.mono.max(self.now.mono), wall: now.wall };
+    }
+
+    fn fire_timer(&mut self) -> bool {
+        let Some(&(due, timer)) = self.timers.first().filter(|(due, _)| *due <= self.now.mono)
+        else {
+            return false;
+        };
+        self.timers.remove(&(due, timer));
+        match timer {
+            Timer::Retry(ticket, _) => self.route_again(ticket.slot),
+            Timer::CacheRead(ticket) => self.on_cache_timeout(ticket),
+            Timer::Drain(permit) => self.abort(permit),
+        }
+        true
+    }
+
+    fn sleep(&mut self) -> Action {
+        self.forget_idle_sites();
+        let timer = self.timers.first().map(|&(due, timer)| match timer {
+            Timer::Retry(_, reason) => (due, reason),
+            Timer::CacheRead(_) | Timer::Drain(_) => (due, Wait::Event),
+        });
+        match timer.into_iter().chain(self.next_turn()).min() {
+            Some((until, reason)) => Action::Sleep { until: Some(until), reason },
+            None if self.is_idle() => Action::Sleep { until: None, reason: Wait::Idle },
+            None => Action::Sleep { until: None, reason: Wait::Event },
+        }
+    }
+
+    fn report(&mut self, flow: Flow, report: Report) {
+        self.actions.push_back(Action::Report(flow, report));
+    }
+
+    /// Puts `question` to the caller. `ticket` is that of the state that waits for the answer.
+    fn ask(&mut self, ticket: Ticket, question: Question) {
+        let job = &self.jobs[ticket.slot];
+        if let Purpose::Page(id) = job.purpose {
+            self.report(job.request.flow, Report::Ask(id, ticket, question));
+        }
+    }
+
+    fn on_answer(&mut self, ticket: Ticket, answer: Answer) -> Result<(), Misuse> {
+        let Some(job) = self.jobs.holder(ticket) else { return Ok(()) };
+        let slot: Slot = ticket.slot;
+        match (&job.state, answer) {
+            (State::Judging(_), Answer::Verdict(verdict)) => self.on_verdict(slot, verdict),
+            (State::Recovering(_), Answer::Recovery(recovery)) => self.on_recovery(slot, *recovery),
+            (State::AwaitingPassword(_), Answer::Credentials(given)) => {
+                self.on_credentials(slot, given)
+            }
+            (State::AwaitingFollow(_), Answer::Follow(allowed)) => self.on_follow(slot, allowed),
+            (State::Queued, Answer::GoAhead) => self.on_go_ahead(slot),
+            (_, Answer::HookFailed(message)) => {
+                self.fail(slot, Failure::new(FailureKind::Rejected, message))
+            }
+            _ => return Err(Misuse::WrongAnswer),
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Politeness {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Politeness")
+            .field("unfinished", &self.unfinished())
+            .field("in_flight", &self.flights.len())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,258 @@
+//! Answering password challenges, with Basic or Digest.
+//!
+//! A password is sent only once its origin has asked for one. If it is accepted, later requests
+//! carry it from the start; if it is refused, it is never sent there again.
+
+use http::{HeaderMap, HeaderValue, StatusCode, header};
+use http_auth::{ChallengeRef, DigestClient, PasswordParams};
+use url::Position;
+
+use super::Politeness;
+use super::job::{Slot, State};
+use super::response::Candidate;
+use crate::{Challenge, Credentials, Question, Response};
+
+/// The most challenges that one try answers. A second is due when a Digest nonce has expired.
+const MAX_ROUNDS: u8 = 3;
+/// The most passwords that are remembered for one origin.
+const MAX_LOGINS: usize = 64;
+
+/// How far a job's present hop has come with a password.
+#[derive(Debug, Default)]
+pub(super) struct Progress {
+    /// The challenges that it has been sent round for.
+    pub rounds: u8,
+    /// What its last request answered with.
+    sent: Option<Box<Credentials>>,
+    /// Its last request had an `Authorization` of the caller's own.
+    callers_own: bool,
+    asked_caller: bool,
+}
+
+/// What is known of the passwords for one origin.
+#[derive(Debug, Default)]
+pub(super) struct Logins {
+    known: Vec<Login>,
+    /// What the caller gave when asked.
+    supplied: Option<Credentials>,
+    /// The statuses that the caller had nothing for.
+    declined: Vec<StatusCode>,
+}
+
+#[derive(Debug)]
+struct Login {
+    credentials: Credentials,
+    scheme: Scheme,
+    standing: Standing,
+}
+
+#[derive(Debug)]
+enum Scheme {
+    Basic,
+    Digest(DigestClient),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Standing {
+    Untested,
+    Accepted,
+    Refused,
+}
+
+impl Logins {
+    fn find(&mut self, credentials: &Credentials) -> Option<&mut Login> {
+        self.known.iter_mut().find(|login| login.credentials == *credentials)
+    }
+
+    fn standing(&self, credentials: &Credentials) -> Option<Standing> {
+        self.known
+            .iter()
+            .find(|login| login.credentials == *credentials)
+            .map(|login| login.standing)
+    }
+
+    fn prepare(&mut self, credentials: Credentials, scheme: Scheme) {
+        if let Some(login) = self.find(&credentials) {
+            login.scheme = scheme;
+            return;
+        }
+        if self.known.len() == MAX_LOGINS {
+            self.known.remove(0);
+        }
+        self.known.push(Login { credentials, scheme, standing: Standing::Untested });
+    }
+}
+
+fn challenges(response: &Response) -> impl Iterator<Item = ChallengeRef<'_>> {
+    let values = response.headers.get_all(header::WWW_AUTHENTICATE).into_iter();
+    values
+        .filter_map(|value| value.to_str().ok())
+        .flat_map(|value| http_auth::ChallengeParser::new(value).map_while(Result::ok))
+}
+
+/// The best scheme on offer. A server that names none that can be read is taken to mean Basic.
+fn scheme(response: &Response) -> Option<Scheme> {
+    let digest = challenges(response).find_map(|challenge| DigestClient::try_from(&challenge).ok());
+    let basic = challenges(response).next().is_none()
+        || challenges(response).any(|offer| offer.scheme.eq_ignore_ascii_case("basic"));
+    digest.map(Scheme::Digest).or(basic.then_some(Scheme::Basic))
+}
+
+impl Politeness {
+    /// The password that a job's hop would answer a challenge with.
+    pub(super) fn credentials(&self, slot: Slot) -> Option<&Credentials> {
+        let job = &self.jobs[slot];
+        let site = &self.sites[job.site];
+        let logins = self.sites[job.origin].logins.as_deref();
+        let supplied = logins.and_then(|logins| logins.supplied.as_ref());
+        let in_order = [
+            supplied.filter(|_| job.auth.asked_caller),
+            job.request.credentials.as_deref().filter(|_| job.is_trusted()),
+            site.profile.credentials.as_ref().filter(|_| !job.is_downgraded()),
+            self.config.credentials.as_ref().filter(|_| job.at_home && job.is_trusted()),
+            self.config.logins.get(&*site.name).filter(|_| !job.is_downgraded()),
+        ];
+        let refused = |credentials: &&Credentials| {
+            logins.and_then(|logins| logins.standing(credentials)) == Some(Standing::Refused)
+        };
+        // A refused password gives way only to the caller's, never to one of another account.
+        let given = in_order.into_iter().flatten().next();
+        [given, supplied]
+            .into_iter()
+            .flatten()
+            .find(|credentials| !refused(credentials))
+            .filter(|_| !job.is_robots_txt())
+    }
+
+    /// Whether a job is about to try a password for the first time. It then goes alone, so that a
+    /// wrong one is tried once, not once for each request in flight.
+    pub(super) fn tests_a_password(&self, slot: Slot) -> bool {
+        let job = &self.jobs[slot];
+        let Some(logins) = self.sites[job.origin].logins.as_ref().filter(|_| job.auth.rounds > 0)
+        else {
+            return false;
+        };
+        self.credentials(slot).and_then(|credentials| logins.standing(credentials))
+            == Some(Standing::Untested)
+    }
+
+    /// The `Authorization` to add to `headers`.
+    pub(super) fn authorization(&mut self, slot: Slot, headers: &HeaderMap) -> Option<HeaderValue> {
+        let job = &mut self.jobs[slot];
+        (job.auth.sent, job.auth.callers_own) = (None, headers.contains_key(header::AUTHORIZATION));
+        if job.auth.callers_own || self.sites[job.origin].logins.is_none() {
+            return None;
+        }
+        let credentials = self.credentials(slot)?.clone();
+        let job = &mut self.jobs[slot];
+        let login = self.sites[job.origin].logins.as_mut()?.find(&credentials)?;
+        let value = match &mut login.scheme {
+            _ if login.standing == Standing::Untested && job.auth.rounds == 0 => return None,
+            Scheme::Basic => {
+                http_auth::basic::encode_credentials(&credentials.user, &credentials.password)
+            }
+            Scheme::Digest(digest) => {
+                let params = PasswordParams {
+                    username: &credentials.user,
+                    password: &credentials.password,
+                    uri: &job.hop.url[Position::BeforePath..],
+                    method: job.method().as_str(),
+                    body: Some(&job.body()),
+                };
+                // Its plain `respond` would draw the nonce from an unseeded generator.
+                digest
+                    .respond_with_testing_cnonce(&params, &format!("{:032x}", self.random.u128(..)))
+                    .ok()?
+            }
+        };
+        job.auth.sent = Some(Box::new(credentials));
+        HeaderValue::try_from(value).ok()
+    }
+
+    /// Notes that a password got past the server.
+    pub(super) fn note_password_standing(&mut self, slot: Slot, status: StatusCode) {
+        let job = &self.jobs[slot];
+        if let (Some(sent), Some(logins)) = (&job.auth.sent, &mut self.sites[job.origin].logins)
+            && !matches!(status.as_u16(), 401 | 403 | 429 | 500..)
+            && let Some(login) = logins.find(sent)
+        {
+            login.standing = Standing::Accepted;
+        }
+    }
+
+    /// Answers a 401 or 403 with a password, asks the caller for one, or lets it stand.
+    pub(super) fn on_refusal(&mut self, slot: Slot, candidate: Candidate) {
+        let (job, status) = (&mut self.jobs[slot], candidate.response.status);
+        let applies = status == StatusCode::UNAUTHORIZED || job.request.asks.credentials;
+        let safe = status == StatusCode::UNAUTHORIZED || job.is_repeatable();
+        let may_answer = applies
+            && safe
+            && !job.auth.callers_own
+            && !job.is_robots_txt()
+            && job.auth.rounds < MAX_ROUNDS;
+        let Some(scheme) = scheme(&candidate.response).filter(|_| may_answer) else {
+            return self.judge(slot, candidate);
+        };
+        let logins = self.sites[job.origin].logins.get_or_insert_default();
+        let sent = job.auth.sent.take();
+        // A Digest sent ahead of the challenge, or with an expired nonce, says nothing of the password.
+        let outdated =
+            matches!(&scheme, Scheme::Digest(digest) if digest.stale() || job.auth.rounds == 0);
+        if let Some(sent) = sent.as_deref().filter(|_| !outdated)
+            && (status == StatusCode::UNAUTHORIZED || logins.supplied.as_ref() == Some(sent))
+            && let Some(login) =
+                logins.find(sent).filter(|login| login.standing == Standing::Untested)
+        {
+            login.standing = Standing::Refused;
+        }
+        let supplied = logins.supplied.clone();
+        let caller_is_spent = job.auth.asked_caller
+            || logins.declined.contains(&status)
+            || supplied
+                .as_ref()
+                .is_some_and(|supplied| logins.standing(supplied) == Some(Standing::Refused));
+        let may_ask = job.request.asks.credentials && !caller_is_spent;
+        let next = self.credentials(slot).filter(|&next| {
+            (outdated || sent.as_deref() != Some(next))
+                && (status == StatusCode::UNAUTHORIZED || supplied.as_ref() == Some(next))
+        });
+        if let Some(next) = next {
+            self.answer_challenge(slot, next.clone(), scheme);
+        } else if may_ask {
+            let response = &candidate.response;
+            let mut params = challenges(response).flat_map(|challenge| challenge.params);
+            let realm = params
+                .find(|(name, _)| name.eq_ignore_ascii_case("realm"))
+                .map(|(_, value)| value.to_unescaped());
+            drop(params);
+            let challenge = Challenge { url: response.url.clone(), status, realm };
+            let ticket = self.enter(slot, State::AwaitingPassword(Box::new(candidate)));
+            self.ask(ticket, Question::Credentials(challenge));
+        } else {
+            self.judge(slot, candidate);
+        }
+    }
+
+    pub(super) fn on_credentials(&mut self, slot: Slot, given: Option<Credentials>) {
+        let State::AwaitingPassword(candidate) = self.leave(slot) else { return };
+        let job = &mut self.jobs[slot];
+        job.auth.asked_caller = true;
+        let logins = self.sites[job.origin].logins.get_or_insert_default();
+        let given = given.filter(|given| logins.standing(given) != Some(Standing::Refused));
+        if let Some((given, scheme)) = given.zip(scheme(&candidate.response)) {
+            logins.supplied = Some(given.clone());
+            return self.answer_challenge(slot, given, scheme);
+        }
+        if !logins.declined.contains(&candidate.response.status) {
+            logins.declined.push(candidate.response.status);
+        }
+        self.judge(slot, *candidate);
+    }
+
+    fn answer_challenge(&mut self, slot: Slot, credentials: Credentials, scheme: Scheme) {
+        let job = &mut self.jobs[slot];
+        job.auth.rounds += 1;
+        self.sites[job.origin].logins.get_or_insert_default().prepare(credentials, scheme);
+        self.route_again(slot);
+    }
+}

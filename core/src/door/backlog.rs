@@ -1,0 +1,136 @@
+//! Asking for more work, site by site, so that the door holds only a window of a long list and
+//! still keeps every site busy.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::Politeness;
+use super::job::Slot;
+use super::site::SiteKey;
+use crate::{Flow, Moment, Report};
+
+/// A site that runs dry within this time gets twice as much the next time, up to the given size.
+const QUICK: (Duration, usize) = (Duration::from_millis(100), 64);
+/// The most requests in flight that a site's supply is sized for.
+const MAX_WIDTH: usize = 256;
+
+#[derive(Debug, Default)]
+pub(super) struct Backlogs {
+    /// Sites that want more, in the order in which they ran low.
+    hungry: VecDeque<SiteKey>,
+    /// Requests that have been asked for and may be on their way.
+    promised: usize,
+    /// Backlogs, over all sites.
+    open: usize,
+}
+
+/// A site's supply of work.
+#[derive(Debug, Default)]
+pub(super) struct Supply {
+    /// Its jobs that have had no turn yet.
+    pub fresh: usize,
+    /// Each flow with a backlog here, and the number that it has been asked for.
+    backlogs: Vec<(Flow, usize)>,
+    hungry: bool,
+    helping: usize,
+    last_refill: Option<Moment>,
+}
+
+impl Supply {
+    pub fn has_backlog(&self) -> bool {
+        !self.backlogs.is_empty()
+    }
+
+    pub fn is_spent(&self) -> bool {
+        !self.has_backlog() && !self.hungry
+    }
+}
+
+impl Backlogs {
+    pub fn is_empty(&self) -> bool {
+        self.open == 0
+    }
+}
+
+impl Politeness {
+    pub(super) fn on_backlog(&mut self, flow: Flow, name: &str, more: bool) {
+        let site =
+            if more { Some(self.sites.site(&self.config, name)) } else { self.sites.find(name) };
+        if let Some(site) = site {
+            self.set_backlog(site, flow, more);
+        }
+    }
+
+    fn set_backlog(&mut self, site: SiteKey, flow: Flow, more: bool) {
+        let backlogs = &mut self.sites[site].supply.backlogs;
+        if let Some(index) = backlogs.iter().position(|(owner, _)| *owner == flow) {
+            self.backlogs.promised -= backlogs.remove(index).1;
+            self.backlogs.open -= 1;
+        }
+        if more {
+            backlogs.reserve_exact(1);
+            backlogs.push((flow, 0));
+            self.backlogs.open += 1;
+        } else if backlogs.is_empty() {
+            self.forget_unreachable_robots(site);
+        }
+        self.touch(site);
+    }
+
+    pub(super) fn drop_backlogs(&mut self, flow: Flow) {
+        if self.backlogs.is_empty() {
+            return;
+        }
+        let has_backlog = |&site: &SiteKey| {
+            self.sites[site].supply.backlogs.iter().any(|(owner, _)| *owner == flow)
+        };
+        for site in self.sites.keys().filter(has_backlog).collect::<Vec<_>>() {
+            self.set_backlog(site, flow, false);
+        }
+    }
+
+    /// Stops counting a job towards its site's supply.
+    pub(super) fn spend_freshness(&mut self, slot: Slot) {
+        let job = &mut self.jobs[slot];
+        if std::mem::take(&mut job.fresh) {
+            let site = job.site;
+            self.sites[site].supply.fresh -= 1;
+            self.touch(site);
+        }
+    }
+
+    pub(super) fn note_hunger(&mut self, site: SiteKey) {
+        let supply = &mut self.sites[site].supply;
+        let askable = supply.backlogs.iter().any(|(_, promised)| *promised == 0);
+        if askable
+            && supply.fresh <= supply.helping / 2
+            && !std::mem::replace(&mut supply.hungry, true)
+        {
+            self.backlogs.hungry.push_back(site);
+        }
+    }
+
+    /// Asks for more for one hungry site, if the window has room.
+    pub(super) fn refill(&mut self) -> bool {
+        let has_room = self.jobs.unfinished() + self.backlogs.promised < self.config.window.max(1);
+        let Some(key) = self.backlogs.hungry.pop_front_if(|_| has_room) else { return false };
+        let site = &mut self.sites[key];
+        let least = 2 * site.profile.limits.per_host().min(MAX_WIDTH);
+        let supply = &mut site.supply;
+        let quick = supply
+            .last_refill
+            .replace(self.now.mono)
+            .is_some_and(|last| self.now.mono - last < QUICK.0);
+        supply.helping =
+            if quick { (supply.helping * 2).min(QUICK.1) } else { supply.helping / 2 }.max(least);
+        supply.hungry = false;
+        for (flow, promised) in supply.backlogs.iter_mut().filter(|(_, promised)| *promised == 0) {
+            *promised = supply.helping;
+            self.backlogs.promised += supply.helping;
+            let refill = Report::Refill { site: site.name.clone(), count: supply.helping };
+            self.actions.push_back(crate::Action::Report(*flow, refill));
+        }
+        self.touch(key);
+        true
+    }
+}

@@ -1,0 +1,317 @@
+//! A body on its way in: where its bytes go, its size limit, and the memory that all bodies share.
+
+use std::collections::VecDeque;
+
+use bytes::Bytes;
+use http::{Method, StatusCode, header};
+
+use super::download::Fit;
+use super::flight::Reading;
+use super::job::{Purpose, Slot};
+use super::response::Received;
+use super::retry::Heard;
+use super::{PermitId, Politeness};
+use crate::settings::MAX_HELD_BODY;
+use crate::{Action, Cause, Delivery, Exchange, Failure, FailureKind, Fault, Order, Report, Sink};
+
+/// A paused flow lets bodies up to this size finish, since stopping them saves nothing.
+const SMALL_BODY: usize = 64 * 1024;
+
+/// The most room that is made for a body on the word of its `Content-Length`.
+const MAX_RESERVE: u64 = 4 << 20;
+
+#[derive(Debug)]
+pub(super) struct Body {
+    pub heard: Heard,
+    /// The bytes that the sink had before this try.
+    offset: u64,
+    /// The length so far, from the very start.
+    pub length: u64,
+    /// The length that a `Content-Range` promises.
+    total: Option<u64>,
+    limit: u64,
+    pub streams: bool,
+    held: Option<Held>,
+    wire: Vec<u8>,
+    paused: bool,
+}
+
+impl Body {
+    /// The decoded bytes of this try.
+    pub fn read(&self) -> u64 {
+        self.length - self.offset
+    }
+
+    fn in_memory(&self) -> usize {
+        self.held.as_ref().map_or(0, Held::len) + self.wire.len()
+    }
+
+    /// The decoded length that the head promises.
+    fn promised(&self) -> Option<u64> {
+        let headers = &self.heard.head.headers;
+        let length = headers.get(header::CONTENT_LENGTH)?.to_str().ok()?.parse::<u64>().ok()?;
+        let plain = !headers.contains_key(header::CONTENT_ENCODING)
+            && !headers.contains_key(header::TRANSFER_ENCODING);
+        plain.then(|| length.saturating_add(self.offset))
+    }
+}
+
+/// A body in memory. Most come in one piece, which is never copied.
+#[derive(Debug)]
+enum Held {
+    Piece(Bytes),
+    Joined(Vec<u8>),
+}
+
+impl Held {
+    fn len(&self) -> usize {
+        match self {
+            Self::Piece(bytes) => bytes.len(),
+            Self::Joined(bytes) => bytes.len(),
+        }
+    }
+
+    fn push(&mut self, more: Bytes, expected: impl FnOnce() -> usize) {
+        match self {
+            Self::Piece(first) if first.is_empty() => *first = more,
+            Self::Piece(first) => {
+                let mut joined = Vec::with_capacity(expected().max(first.len() + more.len()));
+                joined.extend_from_slice(first);
+                joined.extend_from_slice(&more);
+                *self = Self::Joined(joined);
+            }
+            Self::Joined(joined) => joined.extend_from_slice(&more),
+        }
+    }
+
+    fn into_bytes(self) -> Bytes {
+        match self {
+            Self::Piece(bytes) => bytes,
+            Self::Joined(bytes) => bytes.into(),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Memory {
+    used: usize,
+    /// The one body that reads on while the budget is spent, so that something always finishes.
+    favoured: Option<PermitId>,
+    paused: VecDeque<PermitId>,
+}
+
+impl Politeness {
+    /// Prepares for the body of a response, or hands the response back if the head is all that counts.
+    pub(super) fn open_body(&mut self, slot: Slot, heard: Heard) -> Result<Body, Box<Received>> {
+        let job = &self.jobs[slot];
+        let asks = job.request.asks;
+        let fit = job.fit(&heard.head);
+        let success = job.is_success(&heard) && fit != Fit::Misfit;
+        let is_final = !job.follows(&heard.head) && fit != Fit::Misfit;
+        let shown = is_final && (asks.judge || job.settings.error_body == Some(true));
+        if !(success || shown || asks.exchanges) {
+            return Err(Box::new(Received::head_only(heard)));
+        }
+        let streams = success && job.streams() && heard.head.status != StatusCode::NOT_MODIFIED;
+        let (offset, total) = match fit {
+            Fit::Rest { offset, total } if streams => (offset, Some(total)),
+            _ => (0, None),
+        };
+        let for_caller =
+            if success && !asks.judge { job.request.delivery == Delivery::Memory } else { shown };
+        let for_cache = success && offset == 0 && job.stores();
+        let limit = job.settings.max_size(streams && !asks.exchanges);
+        if streams {
+            self.begin_download(slot, &heard.head, offset);
+        }
+        let held = (for_caller || for_cache).then_some(Held::Piece(Bytes::new()));
+        Ok(Body {
+            heard,
+            offset,
+            length: offset,
+            total,
+            limit,
+            streams,
+            held,
+            wire: Vec::new(),
+            paused: false,
+        })
+    }
+
+    pub(super) fn start_reading(&mut self, permit: PermitId, body: Body) {
+        let Some(flight) = self.flights.get_mut(&permit) else { return };
+        let hopeless = flight.job.is_some_and(|slot| {
+            let job = &self.jobs[slot];
+            body.promised().is_some_and(|length| length > body.limit)
+                && job.settings.truncate != Some(true)
+                && job.method() != Method::HEAD
+                && body.heard.head.status != StatusCode::NOT_MODIFIED
+        });
+        flight.reading = Reading::Body(body);
+        if hopeless {
+            self.overflow(permit);
+        }
+    }
+
+    pub(super) fn on_body(&mut self, permit: PermitId, mut bytes: Bytes) {
+        let Some(flight) = self.flights.get_mut(&permit) else { return };
+        let (slot, body) = match (flight.job, &mut flight.reading) {
+            (Some(slot), Reading::Body(body)) => (slot, body),
+            (_, Reading::Drain(left, _)) => {
+                match left.checked_sub(bytes.len()) {
+                    Some(rest) => *left = rest,
+                    None => self.abort(permit),
+                }
+                return;
+            }
+            _ => return,
+        };
+        let room = usize::try_from(body.limit.saturating_sub(body.length)).unwrap_or(usize::MAX);
+        let overflows = bytes.len() > room;
+        bytes.truncate(room);
+        body.length += bytes.len() as u64;
+        let streamed = (body.streams && !bytes.is_empty()).then(|| bytes.clone());
+        if let Some(mut held) = body.held.take() {
+            self.memory.used += bytes.len();
+            held.push(bytes, || body.promised().unwrap_or(0).min(MAX_RESERVE) as usize);
+            if body.streams && body.length > MAX_HELD_BODY {
+                self.memory.used -= held.len();
+                self.warn_not_cached(slot);
+            } else {
+                body.held = Some(held);
+            }
+        }
+        if let Some(bytes) = streamed {
+            self.sink(slot, Sink::Data(bytes));
+        }
+        if overflows {
+            self.overflow(permit);
+        } else if self.must_pause(permit) {
+            self.set_paused(permit, true);
+        }
+    }
+
+    pub(super) fn on_wire(&mut self, permit: PermitId, bytes: &[u8]) {
+        let Some(flight) = self.flights.get_mut(&permit).filter(|flight| flight.request.is_some())
+        else {
+            return;
+        };
+        if let Reading::Body(body) = &mut flight.reading {
+            body.wire.extend_from_slice(bytes);
+            self.memory.used += bytes.len();
+            // Padding can make a coded body endless while it decodes to nothing.
+            if body.wire.len() as u64 > body.limit.saturating_add(MAX_RESERVE) {
+                self.overflow(permit);
+            }
+        }
+    }
+
+    /// The body is over its limit.
+    fn overflow(&mut self, permit: PermitId) {
+        let Some(flight) = self.flights.get(&permit) else { return };
+        let (Some(slot), Reading::Body(body)) = (flight.job, &flight.reading) else { return };
+        if self.jobs[slot].settings.truncate == Some(true) {
+            self.complete(permit, true);
+        } else {
+            self.fail_try(permit, too_large(body.limit), None);
+        }
+        self.abort(permit);
+    }
+
+    /// The body is all there, or as much of it as is wanted.
+    pub(super) fn complete(&mut self, permit: PermitId, truncated: bool) {
+        let Some(flight) = self.flights.get_mut(&permit) else { return };
+        let (Some(slot), Reading::Body(body)) = (flight.job, &flight.reading) else { return };
+        if !truncated && let Some(total) = body.total.filter(|&total| total != body.length) {
+            let cause = if body.length < total { Cause::Cut } else { Cause::Protocol };
+            let detail = format!("the server sent {} bytes of a file of {total}", body.length);
+            return self.break_try(permit, Fault { cause, detail, sent: true });
+        }
+        let (request, time) = (flight.request.take(), flight.granted.wall);
+        let Some(body) = self.detach(permit, None) else { return };
+        if let Some(request) = request {
+            let exchange = Exchange {
+                time,
+                request: *request,
+                head: body.heard.head.clone(),
+                body: body.wire.into(),
+                truncated,
+            };
+            self.sink(slot, Sink::Exchange(Box::new(exchange)));
+        }
+        let received = Received {
+            heard: body.heard,
+            body: body.held.map(Held::into_bytes),
+            length: body.length,
+            streamed: body.streams,
+            truncated,
+        };
+        self.conclude(slot, permit, received);
+    }
+
+    pub(super) fn sink(&mut self, slot: Slot, step: Sink) {
+        let job = &self.jobs[slot];
+        if let Purpose::Page(id) = job.purpose {
+            self.report(job.request.flow, Report::Sink(id, step));
+        }
+    }
+
+    pub(super) fn free_memory(&mut self, permit: PermitId, body: &Body) {
+        self.memory.used -= body.in_memory();
+        self.memory.favoured.take_if(|favoured| *favoured == permit);
+        if body.paused {
+            self.memory.paused.retain(|&other| other != permit);
+        }
+        self.resume_bodies();
+    }
+
+    /// Lets each paused body read on that now may.
+    pub(super) fn resume_bodies(&mut self) {
+        for permit in std::mem::take(&mut self.memory.paused) {
+            if self.must_pause(permit) {
+                self.memory.paused.push_back(permit);
+            } else {
+                self.set_paused(permit, false);
+            }
+        }
+    }
+
+    fn must_pause(&mut self, permit: PermitId) -> bool {
+        let Some(flight) = self.flights.get(&permit) else { return false };
+        let (Some(slot), Reading::Body(body)) = (flight.job, &flight.reading) else { return false };
+        let in_memory = body.in_memory();
+        if let Some(flow) = self.paused_flow(slot) {
+            // The consumer may be waiting for a request of another flow that needs this very slot.
+            let alone = flow.unfinished == self.jobs.unfinished();
+            if body.streams || (in_memory > SMALL_BODY && alone) {
+                if self.memory.favoured.take_if(|favoured| *favoured == permit).is_some() {
+                    self.resume_bodies();
+                }
+                return true;
+            }
+        }
+        in_memory > 0
+            && self.memory.used > self.config.memory_budget
+            && *self.memory.favoured.get_or_insert(permit) != permit
+    }
+
+    fn set_paused(&mut self, permit: PermitId, paused: bool) {
+        let Some(Reading::Body(body)) =
+            self.flights.get_mut(&permit).map(|flight| &mut flight.reading)
+        else {
+            return;
+        };
+        if std::mem::replace(&mut body.paused, paused) != paused {
+            self.memory.paused.extend(paused.then_some(permit));
+            let order = if paused { Order::Pause(permit) } else { Order::Resume(permit) };
+            self.actions.push_back(Action::Order(order));
+        }
+    }
+}
+
+pub(super) fn too_large(limit: u64) -> Failure {
+    let message = format!(
+        "the body is over {limit} bytes; raise the size limit, truncate, or save it to a file"
+    );
+    Failure::new(FailureKind::TooLarge, message)
+}

@@ -1,0 +1,240 @@
+//! The arithmetic of turns: pauses, rates, slots, holds and quotas.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::PermitId;
+use super::site::{Profile, SiteKey};
+use crate::{Moment, Rate, Wait};
+
+/// When a request may go. Of two turns, the greater is the one that satisfies both.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Turn {
+    At(Moment, Wait),
+    /// Not before some try has got further.
+    Blocked,
+}
+
+impl Turn {
+    pub const FREE: Self = Self::At(Moment::START, Wait::Event);
+
+    pub fn has_come(self, now: Moment) -> bool {
+        matches!(self, Self::At(at, _) if at <= now)
+    }
+}
+
+/// Keeps a pause. It runs from the first byte of the last answer, which proves that the request
+/// had arrived; so under a pause, one request at most awaits its answer.
+#[derive(Debug)]
+pub(super) struct Pace {
+    last_answer: Option<Moment>,
+    /// Permits whose tries have had no byte of an answer, written or not.
+    unanswered: usize,
+    /// The pause of the last permit. While that try is unanswered, nothing may overtake it.
+    last_pause: Duration,
+}
+
+impl Pace {
+    pub fn after(last_answer: Option<Moment>) -> Self {
+        Self { last_answer, unanswered: 0, last_pause: Duration::ZERO }
+    }
+
+    pub fn turn(&self, pause: Duration, reason: Wait) -> Turn {
+        if self.unanswered > 0 && !(pause.is_zero() && self.last_pause.is_zero()) {
+            return Turn::Blocked;
+        }
+        self.last_answer.map_or(Turn::FREE, |answer| Turn::At(answer + pause, reason))
+    }
+
+    pub fn take(&mut self, pause: Duration) {
+        self.unanswered += 1;
+        self.last_pause = pause;
+    }
+
+    /// A try was answered or closed `at` this moment, or ended without touching the site.
+    pub fn settle(&mut self, at: Option<Moment>) {
+        self.unanswered -= 1;
+        self.last_answer = self.last_answer.max(at);
+    }
+
+    pub fn last_answer(&self) -> Option<Moment> {
+        self.last_answer
+    }
+
+    pub fn rested_at(&self, pause: Duration) -> Moment {
+        self.last_answer.map_or(Moment::START, |answer| answer + pause.max(self.last_pause))
+    }
+}
+
+/// A token bucket, kept as the moment at which it will be full again.
+#[derive(Clone, Copy, Debug, Default)]
+struct Bucket {
+    full_at: Moment,
+}
+
+impl Bucket {
+    /// A rate is charged at the write, which a slow handshake can put off. So a token is kept back
+    /// for each of the `unwritten` permits.
+    fn turn(self, rate: &Rate, unwritten: usize) -> Turn {
+        let reserved = u32::try_from(unwritten).unwrap_or(u32::MAX);
+        let Some(spare) = (rate.burst.get() - 1).checked_sub(reserved) else {
+            return Turn::Blocked;
+        };
+        let since_start =
+            (self.full_at - Moment::START).saturating_sub(rate.interval().saturating_mul(spare));
+        Turn::At(Moment::after(since_start), Wait::Rate)
+    }
+
+    fn charge(&mut self, rate: &Rate, now: Moment) {
+        self.full_at = self.full_at.max(now) + rate.interval();
+    }
+}
+
+/// What a server said is left of its quota, less what has been permitted since.
+#[derive(Clone, Copy, Debug)]
+struct Quota {
+    left: i64,
+    renewed_at: Moment,
+    heard_at: Moment,
+}
+
+/// The limits that one host, or one group of hosts, draws on.
+#[derive(Debug)]
+pub(super) struct Budget {
+    pub name: Arc<str>,
+    pub shared: bool,
+    pub one_site: bool,
+    pub members: usize,
+    /// If shared, the members that are ready by their own lights. Only the first has a timer, so a
+    /// turn costs the same however many hosts share it.
+    pub line: VecDeque<SiteKey>,
+    pub in_flight: usize,
+    pub unwritten: Vec<PermitId>,
+    pub pace: Pace,
+    profile: Arc<Profile>,
+    buckets: Vec<Bucket>,
+    hold: (Moment, Wait),
+    quota: Option<Box<Quota>>,
+}
+
+impl Budget {
+    pub fn new(
+        name: Arc<str>,
+        shared: bool,
+        profile: Arc<Profile>,
+        last_answer: Option<Moment>,
+    ) -> Self {
+        Self {
+            name,
+            shared,
+            one_site: false,
+            members: 0,
+            line: VecDeque::new(),
+            in_flight: 0,
+            unwritten: Vec::new(),
+            pace: Pace::after(last_answer),
+            buckets: vec![Bucket::default(); profile.limits.rates().len()],
+            profile,
+            hold: (Moment::START, Wait::Event),
+            quota: None,
+        }
+    }
+
+    pub fn turn(&self, pause: Duration, reason: Wait, now: Moment) -> Turn {
+        let limits = &self.profile.limits;
+        if self.in_flight >= limits.per_host() {
+            return Turn::Blocked;
+        }
+        let rates = limits.rates().iter().zip(&self.buckets);
+        let rates = rates.map(|(rate, bucket)| bucket.turn(rate, self.unwritten.len()));
+        let limiter =
+            limits.limiter.iter().map(|limiter| match limiter.next_turn(&self.name, now) {
+                Some(at) => Turn::At(at, Wait::Limiter),
+                None if self.in_flight > 0 => Turn::Blocked,
+                // No request of ours will end and wake us, so ask again.
+                None => Turn::At(now + Duration::from_millis(100), Wait::Limiter),
+            });
+        let (until, why) = self.held();
+        rates
+            .chain(limiter)
+            .fold(self.pace.turn(pause, reason).max(Turn::At(until, why)), Turn::max)
+    }
+
+    /// Until when the server has told us to stay away, and how.
+    pub fn held(&self) -> (Moment, Wait) {
+        match &self.quota {
+            Some(quota) if quota.left <= 0 => self.hold.max((quota.renewed_at, Wait::Quota)),
+            _ => self.hold,
+        }
+    }
+
+    pub fn hold(&mut self, until: Moment, reason: Wait) {
+        self.hold = self.hold.max((until, reason));
+    }
+
+    /// Takes in a quota from the answer to a permit of `granted`. Returns whether more has been
+    /// permitted than it allows.
+    pub fn hear_quota(
+        &mut self,
+        remaining: u32,
+        renewed_at: Moment,
+        granted: Moment,
+        now: Moment,
+    ) -> bool {
+        let mut heard = Quota {
+            left: i64::from(remaining) - self.pace.unanswered as i64,
+            renewed_at,
+            heard_at: now,
+        };
+        // An answer that overlapped the last one may be the older of the two.
+        if let Some(known) =
+            self.quota.as_ref().filter(|known| granted < known.heard_at && now < known.renewed_at)
+        {
+            heard.left = heard.left.min(known.left);
+            heard.renewed_at = heard.renewed_at.max(known.renewed_at);
+        }
+        self.quota = Some(Box::new(heard));
+        heard.left < 0
+    }
+
+    pub fn take(&mut self, permit: PermitId, pause: Duration, now: Moment) {
+        self.in_flight += 1;
+        self.unwritten.push(permit);
+        self.pace.take(pause);
+        if let Some(quota) = &mut self.quota {
+            quota.left -= 1;
+        }
+        if let Some(limiter) = &self.profile.limits.limiter {
+            limiter.taken(&self.name, now);
+        }
+    }
+
+    pub fn written(&mut self, permit: PermitId, now: Moment) {
+        self.unwritten.retain(|&other| other != permit);
+        for (rate, bucket) in self.profile.limits.rates().iter().zip(&mut self.buckets) {
+            bucket.charge(rate, now);
+        }
+    }
+
+    /// A permit ended with nothing written.
+    pub fn unused(&mut self, permit: PermitId) {
+        self.unwritten.retain(|&other| other != permit);
+        if let Some(quota) = &mut self.quota {
+            quota.left += 1;
+        }
+    }
+
+    pub fn release(&mut self, now: Moment) {
+        self.in_flight -= 1;
+        if let Some(limiter) = &self.profile.limits.limiter {
+            limiter.released(&self.name, now);
+        }
+    }
+
+    /// When forgetting this budget can no longer let a request go early.
+    pub fn rested_at(&self) -> Moment {
+        let buckets = self.buckets.iter().map(|bucket| bucket.full_at);
+        buckets.fold(self.pace.rested_at(Duration::ZERO).max(self.held().0), Moment::max)
+    }
+}

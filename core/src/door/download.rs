@@ -1,0 +1,136 @@
+//! Streamed bodies, and going on with one that was cut.
+
+use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+
+use super::Politeness;
+use super::body::Body;
+use super::job::{Job, Slot};
+use crate::header::range;
+use crate::{Delivery, Head, Partial, Sink};
+
+/// What a job's sink holds.
+#[derive(Debug)]
+pub(super) struct Download {
+    /// The sink can start over.
+    rewinds: bool,
+    /// The bytes in the sink.
+    length: u64,
+    /// The most that it has ever held. Only going past that is progress.
+    furthest: u64,
+    /// What proves that more bytes belong to the same body.
+    validator: Option<HeaderValue>,
+}
+
+impl Download {
+    pub fn of(delivery: &mut Delivery) -> Option<Box<Self>> {
+        let (rewinds, partial) = match delivery {
+            Delivery::Memory | Delivery::Discard => return None,
+            Delivery::Stream => (false, None),
+            Delivery::File { partial, .. } => (true, partial.take()),
+        };
+        let (length, validator) = partial.map_or((0, None), |partial| {
+            let Partial { length, validator } = *partial;
+            (length, Some(validator))
+        });
+        Some(Box::new(Self { rewinds, length, furthest: length, validator }))
+    }
+}
+
+/// How a response fits what the sink holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Fit {
+    /// It stands by itself.
+    Whole,
+    /// It goes on from `offset` in a body of `total` bytes.
+    Rest { offset: u64, total: u64 },
+    /// It is a part that we cannot use, or a whole that the sink cannot take.
+    Misfit,
+}
+
+impl Job {
+    /// Whether a successful body goes to the sink as it comes.
+    pub fn streams(&self) -> bool {
+        self.download.is_some() && !self.request.asks.judge
+    }
+
+    /// Where the next try can go on from, and on what condition.
+    pub fn resumption(&self) -> Option<(u64, &HeaderValue)> {
+        let download = self.download.as_ref().filter(|download| download.length > 0)?;
+        let may_ask = self.streams() && self.method() == Method::GET && !self.caller_sets_range;
+        Some((download.length, download.validator.as_ref().filter(|_| may_ask)?))
+    }
+
+    /// Whether the sink has bytes that it cannot take back.
+    pub fn has_delivered(&self) -> bool {
+        self.download.as_ref().is_some_and(|download| !download.rewinds && download.length > 0)
+    }
+
+    pub fn fit(&self, head: &Head) -> Fit {
+        let range = (head.status == StatusCode::PARTIAL_CONTENT)
+            .then(|| range::content_range(&head.headers));
+        match (self.resumption(), range) {
+            (Some((offset, validator)), Some(Some(range)))
+                if range.first == offset
+                    && range::is_unencoded(&head.headers)
+                    && range::agrees(&head.headers, validator) =>
+            {
+                Fit::Rest { offset, total: range.total }
+            }
+            (Some(_), None) if head.status == StatusCode::RANGE_NOT_SATISFIABLE => Fit::Misfit,
+            _ if head.status.is_success() && self.has_delivered() => Fit::Misfit,
+            (_, Some(range))
+                if !self.caller_sets_range && !range.is_some_and(|range| range.is_whole()) =>
+            {
+                Fit::Misfit
+            }
+            _ => Fit::Whole,
+        }
+    }
+
+    /// Asks for the rest of the body, if there is a start to go on from.
+    pub fn add_range(&self, headers: &mut HeaderMap) {
+        if let Some((offset, validator)) = self.resumption()
+            && let Ok(range) = HeaderValue::try_from(format!("bytes={offset}-"))
+        {
+            headers.insert(header::RANGE, range);
+            headers.insert(header::IF_RANGE, validator.clone());
+            headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        }
+    }
+
+    /// Gives up on what the sink holds. Returns whether asking for the whole body can help.
+    pub fn start_over(&mut self) -> bool {
+        let helps = self.resumption().is_some() && !self.has_delivered();
+        if let Some(download) = &mut self.download {
+            download.validator = None;
+        }
+        helps
+    }
+}
+
+impl Politeness {
+    pub(super) fn begin_download(&mut self, slot: Slot, head: &Head, offset: u64) {
+        let job = &mut self.jobs[slot];
+        let is_page = head.status == StatusCode::OK && job.method() == Method::GET;
+        let Some(download) = &mut job.download else { return };
+        if offset == 0 {
+            download.validator =
+                range::strong_validator(&head.headers).filter(|_| is_page).cloned();
+        }
+        download.length = offset;
+        let validator = download.validator.clone();
+        self.sink(slot, Sink::Begin { offset, validator });
+    }
+
+    /// Tells the sink that a body broke off. Returns whether the download got further by it.
+    pub(super) fn break_off(&mut self, slot: Slot, body: &Body) -> bool {
+        let job = &mut self.jobs[slot];
+        let Some(download) = job.download.as_mut().filter(|_| body.streams) else { return false };
+        download.length = body.length;
+        let further = body.length > download.furthest;
+        download.furthest = download.furthest.max(body.length);
+        let advanced = further && job.resumption().is_some();
+        self.sink(slot, Sink::Abort);
+        advanced
+    }
+}

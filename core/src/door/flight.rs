@@ -1,0 +1,290 @@
+//! A try from its permit to its end: what each step means for the site and for the job.
+//!
+//! A flight can outlive its job. It holds its slot until the sender reports its end, since only
+//! then is it known what the site has received.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::body::Body;
+use super::job::{Slot, State};
+use super::site::SiteKey;
+use super::{PermitId, Politeness, Timer};
+use crate::{
+    Action, Cause, Failure, FailureKind, Fault, Head, Misuse, Moment, Now, Order, Outgoing, Reuse,
+    Step, log,
+};
+
+/// An unwanted body is read, to keep its connection, only up to this size and for this long.
+const DRAIN_LIMIT: (usize, Duration) = (64 * 1024, Duration::from_secs(1));
+
+#[derive(Debug)]
+pub(super) struct Flight {
+    /// The job, until it is cancelled or has no more use for this try.
+    pub job: Option<Slot>,
+    pub site: SiteKey,
+    pub granted: Now,
+    pub written: Option<Now>,
+    answered: bool,
+    /// Whether a head has come.
+    headed: bool,
+    pub reading: Reading,
+    pub log: Option<Box<log::Try>>,
+    /// A copy for the archive, if the job wants exchanges.
+    pub request: Option<Box<Outgoing>>,
+}
+
+#[derive(Debug)]
+pub(super) enum Reading {
+    Nothing,
+    Body(Body),
+    /// A body that nobody wants, with the bytes and time left for it.
+    Drain(usize, Moment),
+}
+
+impl Politeness {
+    /// Makes the request that `permit` is for.
+    pub(super) fn launch(&mut self, slot: Slot, permit: PermitId, pause: Duration) -> Outgoing {
+        self.spend_freshness(slot);
+        let headers = self.headers_to_send(slot);
+        let proxy = self.choose_proxy(slot);
+        let job = &mut self.jobs[slot];
+        job.started.get_or_insert(self.now);
+        let request = Outgoing {
+            method: job.method().clone(),
+            url: job.hop.url.clone(),
+            headers,
+            body: job.body(),
+            proxy,
+            reach: job.hop.reach,
+            timeouts: job.settings.timeouts(),
+            reuse: match job.settings.keep_alive {
+                Some(false) => Reuse::Never,
+                _ if job.tries.stale_repeat => Reuse::Fresh,
+                _ if job.is_repeatable() => Reuse::Any,
+                _ => Reuse::Recent,
+            },
+            wire: job.request.asks.exchanges,
+        };
+        let flight = Flight {
+            job: Some(slot),
+            site: job.site,
+            granted: self.now,
+            written: None,
+            answered: false,
+            headed: false,
+            reading: Reading::Nothing,
+            log: self.open_log(slot, &request, pause),
+            request: request.wire.then(|| Box::new(request.clone())),
+        };
+        self.flights.insert(permit, flight);
+        request
+    }
+
+    pub(super) fn on_response(
+        &mut self,
+        permit: PermitId,
+        response: http::Response<Bytes>,
+    ) -> Result<(), Misuse> {
+        if self.flights.get(&permit).is_none_or(|flight| flight.headed) {
+            return Ok(());
+        }
+        let (parts, body) = response.into_parts();
+        let head = Head { status: parts.status, headers: parts.headers, peer: None };
+        let steps = [Step::Head(head), Step::Wire(body.clone()), Step::Body(body), Step::End];
+        steps.into_iter().try_for_each(|step| self.on_step(permit, step))
+    }
+
+    pub(super) fn on_step(&mut self, permit: PermitId, step: Step) -> Result<(), Misuse> {
+        let Some(flight) = self.flights.get(&permit) else { return Ok(()) };
+        match step {
+            Step::Body(_) | Step::Wire(_) | Step::End if !flight.headed => {
+                return Err(Misuse::NoHead(permit));
+            }
+            Step::Head(_) if flight.headed => {}
+            Step::Written => self.on_written(permit),
+            Step::FirstByte => self.on_answered(permit),
+            Step::Head(head) => self.on_head(permit, head),
+            Step::Body(bytes) => self.on_body(permit, bytes),
+            Step::Wire(bytes) => self.on_wire(permit, &bytes),
+            Step::End => self.on_end(permit),
+            Step::Withdrawn if flight.written.is_none() => self.on_withdrawn(permit),
+            Step::Withdrawn => {
+                let detail = "the try was given up after it was written".to_owned();
+                self.on_fault(permit, Fault { cause: Cause::Aborted, detail, sent: true });
+            }
+            Step::Failed(fault) => self.on_fault(permit, fault),
+        }
+        Ok(())
+    }
+
+    fn on_written(&mut self, permit: PermitId) {
+        let Some(flight) = self.flights.get_mut(&permit).filter(|flight| flight.written.is_none())
+        else {
+            return;
+        };
+        flight.written = Some(self.now);
+        if let Some(slot) = flight.job {
+            self.jobs[slot].tries.under_way = true;
+        }
+        let key = flight.site;
+        let (site, budget) = self.sites.with_budget(key);
+        site.tally.sent += 1;
+        budget.written(permit, self.now.mono);
+        if !site.profile.limits.rates().is_empty() || budget.shared {
+            self.touch_budget(key);
+        }
+        self.gate.unwritten -= 1;
+        self.gate.sent += 1;
+        if Some(self.gate.sent) == self.config.max_requests {
+            self.stop_waiting_jobs();
+        }
+    }
+
+    /// The site has received the request, or never will: its pause starts.
+    fn on_answered(&mut self, permit: PermitId) {
+        self.on_written(permit);
+        let Some(flight) = self.flights.get_mut(&permit).filter(|flight| !flight.answered) else {
+            return;
+        };
+        flight.answered = true;
+        let key = flight.site;
+        let latency = self.now.mono - flight.written.unwrap_or(self.now).mono;
+        let (site, budget) = self.sites.with_budget(key);
+        site.pace.settle(Some(self.now.mono));
+        budget.pace.settle(Some(self.now.mono));
+        site.health.measure(latency);
+        self.touch_budget(key);
+    }
+
+    fn on_head(&mut self, permit: PermitId, head: Head) {
+        self.on_answered(permit);
+        let Some(flight) = self.flights.get_mut(&permit) else { return };
+        flight.headed = true;
+        let (job, site, granted) = (flight.job, flight.site, flight.granted.mono);
+        if let Some(log) = &mut flight.log {
+            super::logging::note_head(log, &head, self.config.log);
+        }
+        // A hold binds the site even if the request that drew it is gone.
+        let heard = self.heed(site, job, head, granted);
+        let Some(slot) = job else { return };
+        self.take_cookies(slot, &heard.head);
+        match self.open_body(slot, heard) {
+            Ok(body) => self.start_reading(permit, body),
+            Err(unread) => {
+                self.drain(permit);
+                self.conclude(slot, permit, *unread);
+            }
+        }
+    }
+
+    /// Lets the job go on at once, while the rest of the answer is read and dropped.
+    fn drain(&mut self, permit: PermitId) {
+        self.detach(permit, None);
+        let until = self.now.mono + DRAIN_LIMIT.1;
+        if let Some(flight) = self.flights.get_mut(&permit) {
+            flight.reading = Reading::Drain(DRAIN_LIMIT.0, until);
+            self.timers.insert((until, Timer::Drain(permit)));
+        }
+    }
+
+    /// Parts a flight from its job, logs it, and returns the body that it was reading.
+    pub(super) fn detach(&mut self, permit: PermitId, failure: Option<&Failure>) -> Option<Body> {
+        let flight = self.flights.get_mut(&permit)?;
+        let job = flight.job.take();
+        let reading = std::mem::replace(&mut flight.reading, Reading::Nothing);
+        let (log, written, granted) = (flight.log.take(), flight.written, flight.granted);
+        let body = match reading {
+            Reading::Body(body) => Some(body),
+            Reading::Drain(_, until) => {
+                self.timers.remove(&(until, Timer::Drain(permit)));
+                None
+            }
+            Reading::Nothing => None,
+        };
+        if let Some(log) = log {
+            self.close_log(*log, written, granted, body.as_ref().map_or(0, Body::read), failure);
+        }
+        if let Some(body) = &body {
+            self.free_memory(permit, body);
+        }
+        if let Some(slot) = job {
+            self.leave(slot);
+        }
+        body
+    }
+
+    /// Has the sender stop a try whose job has no more use for it.
+    pub(super) fn abort(&mut self, permit: PermitId) {
+        self.detach(permit, None);
+        self.actions.push_back(Action::Order(Order::Abort(permit)));
+    }
+
+    /// Stops the try of a job that is ending.
+    pub(super) fn abandon(&mut self, permit: PermitId) {
+        let Some(slot) = self.flights.get(&permit).and_then(|flight| flight.job) else { return };
+        // The write may be on its way even if it has not been reported.
+        let job = &mut self.jobs[slot];
+        job.tries.may_have_acted |= !job.is_repeatable();
+        if let Some(body) =
+            self.detach(permit, Some(&Failure::new(FailureKind::Cancelled, "cancelled")))
+        {
+            self.break_off(slot, &body);
+        }
+        self.abort(permit);
+    }
+
+    fn on_end(&mut self, permit: PermitId) {
+        self.complete(permit, false);
+        self.land(permit, true);
+    }
+
+    fn on_withdrawn(&mut self, permit: PermitId) {
+        let Some(flight) = self.flights.get_mut(&permit) else { return };
+        flight.log = None;
+        let job = flight.job;
+        self.detach(permit, None);
+        self.land(permit, false);
+        if let Some(slot) = job {
+            self.route_again(slot);
+        }
+    }
+
+    fn on_fault(&mut self, permit: PermitId, mut fault: Fault) {
+        fault.sent |= self.flights.get(&permit).is_some_and(|flight| flight.written.is_some());
+        if fault.sent {
+            self.on_answered(permit);
+        }
+        // Failed connections are paced too, but a failed lookup never came near the site.
+        let came_near =
+            !matches!(fault.cause, Cause::UnknownName | Cause::Lookup | Cause::PrivateAddress);
+        self.break_try(permit, fault);
+        self.land(permit, came_near);
+    }
+
+    /// Gives a flight's slot back.
+    fn land(&mut self, permit: PermitId, came_near: bool) {
+        self.detach(permit, None);
+        let Some(flight) = self.flights.remove(&permit) else { return };
+        let now = self.now.mono;
+        let (site, budget) = self.sites.with_budget(flight.site);
+        if !flight.answered {
+            site.pace.settle(came_near.then_some(now));
+            budget.pace.settle(came_near.then_some(now));
+            budget.unused(permit);
+            self.gate.unwritten -= 1;
+        }
+        site.in_flight -= 1;
+        site.health.release(permit);
+        budget.release(now);
+        self.touch_budget(flight.site);
+    }
+
+    /// Takes back a job's permit, if it has one and has not used it.
+    pub(super) fn withdraw(&mut self, slot: Slot) {
+        if let State::Flying(permit) = self.jobs[slot].state {
+            self.actions.push_back(Action::Order(Order::Withdraw(permit)));
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Pausing and stopping the requests of one consumer, and stopping all at `max_requests`.
+
+use super::Politeness;
+use super::job::{Job, Slot, State};
+use crate::{Failure, FailureKind, Flow, FlowControl, Ticket};
+
+#[derive(Debug, Default)]
+pub(super) struct FlowState {
+    pub unfinished: usize,
+    paused: bool,
+    stopped: bool,
+    /// Jobs whose turn came during a pause, and whether it was their turn at the cache.
+    parked: Vec<(Ticket, bool)>,
+}
+
+impl Politeness {
+    pub(super) fn on_flow(&mut self, flow: Flow, control: FlowControl) {
+        let state = self.flows.entry(flow).or_default();
+        let busy = state.unfinished > 0;
+        let members = |door: &Self| {
+            if busy {
+                door.jobs.select(|job| !job.is_robots_txt() && job.request.flow == flow)
+            } else {
+                Vec::new()
+            }
+        };
+        match control {
+            FlowControl::Pause => state.paused = true,
+            FlowControl::Resume => {
+                state.paused = false;
+                let parked = std::mem::take(&mut state.parked);
+                self.unpark(parked);
+            }
+            FlowControl::Stop => {
+                state.stopped = true;
+                self.stop(members(self));
+            }
+            FlowControl::Close => {
+                for ticket in members(self) {
+                    if self.jobs.holder(ticket).is_some() {
+                        self.fail(ticket.slot, Failure::new(FailureKind::Cancelled, "cancelled"));
+                    }
+                }
+                self.drop_backlogs(flow);
+                self.flows.remove(&flow);
+            }
+        }
+        self.resume_bodies();
+    }
+
+    fn unpark(&mut self, parked: Vec<(Ticket, bool)>) {
+        let (for_cache, for_gate): (Vec<_>, Vec<_>) =
+            parked.into_iter().partition(|(_, for_cache)| *for_cache);
+        // Each of the latter goes to the front of its queue, so the last goes first.
+        for (ticket, for_cache) in for_cache.into_iter().chain(for_gate.into_iter().rev()) {
+            match self.jobs.holder(ticket) {
+                Some(_) if for_cache => self.route(ticket.slot),
+                Some(_) => self.route_again(ticket.slot),
+                None => {}
+            }
+        }
+    }
+
+    pub(super) fn join_flow(&mut self, flow: Flow) {
+        self.flows.entry(flow).or_default().unfinished += 1;
+        self.resume_bodies();
+    }
+
+    pub(super) fn leave_flow(&mut self, flow: Flow) {
+        if let Some(state) = self.flows.get_mut(&flow) {
+            state.unfinished -= 1;
+        }
+    }
+
+    /// A job's flow; robots.txt serves all flows and belongs to none.
+    fn flow_of(&self, slot: Slot) -> Option<&FlowState> {
+        let job = &self.jobs[slot];
+        self.flows.get(&job.request.flow).filter(|_| !job.is_robots_txt())
+    }
+
+    pub(super) fn paused_flow(&self, slot: Slot) -> Option<&FlowState> {
+        self.flow_of(slot).filter(|flow| flow.paused)
+    }
+
+    /// Sets a job aside, out of the way of other flows, if its own is paused.
+    pub(super) fn parks(&mut self, slot: Slot) -> bool {
+        if self.paused_flow(slot).is_none() {
+            return false;
+        }
+        let for_cache = matches!(self.jobs[slot].state, State::AwaitingCache);
+        self.spend_freshness(slot);
+        let ticket = self.enter(slot, State::Parked);
+        self.flows
+            .entry(self.jobs[slot].request.flow)
+            .or_default()
+            .parked
+            .push((ticket, for_cache));
+        true
+    }
+
+    pub(super) fn flow_stopped(&self, slot: Slot) -> Option<Failure> {
+        self.flow_of(slot)
+            .filter(|flow| flow.stopped)
+            .map(|_| Failure::new(FailureKind::Stopped, "stopped before it could finish"))
+    }
+
+    /// Why a job may send nothing more.
+    pub(super) fn reason_to_stop(&self, slot: Slot) -> Option<Failure> {
+        let spent = self.config.max_requests.filter(|&most| self.gate.sent >= most);
+        let spent = spent.map(|most| {
+            Failure::new(FailureKind::Stopped, format!("the limit of {most} requests is spent"))
+        });
+        spent.or_else(|| self.flow_stopped(slot))
+    }
+
+    /// Ends the jobs that wait to send, once `max_requests` is spent. The cache may still answer others.
+    pub(super) fn stop_waiting_jobs(&mut self) {
+        self.stop(
+            self.jobs
+                .select(|job: &Job| matches!(job.state, State::Queued | State::BackingOff(..))),
+        );
+    }
+
+    fn stop(&mut self, tickets: Vec<Ticket>) {
+        for ticket in tickets {
+            match self.jobs.holder(ticket).map(|job| &job.state) {
+                Some(State::Flying(_)) => self.withdraw(ticket.slot),
+                Some(
+                    State::Queued | State::BackingOff(..) | State::AwaitingRobots | State::Parked,
+                ) => {
+                    if let Some(failure) = self.reason_to_stop(ticket.slot) {
+                        self.fail(ticket.slot, failure);
+                    }
+                }
+                // It is waiting for an answer, and stops after that if it needs more.
+                _ => {}
+            }
+        }
+    }
+}

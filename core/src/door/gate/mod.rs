@@ -1,0 +1,245 @@
+//! The one gate: finds the site whose turn has come, and makes its [`Permit`].
+//!
+//! Whatever may change a site's turn touches the site. A touched site is reviewed once, and is then
+//! either permitted, put in the ordered set of turns, or left until it is touched again.
+
+mod permit;
+
+use std::collections::{BTreeSet, VecDeque};
+use std::time::Duration;
+
+pub use permit::{Permit, PermitId};
+
+use super::Politeness;
+use super::budget::Turn;
+use super::job::{Notice, Slot, State};
+use super::site::SiteKey;
+use crate::{Action, Moment, Order, Outgoing, Question, Wait};
+
+#[derive(Debug, Default)]
+pub(super) struct Gate {
+    touched: VecDeque<SiteKey>,
+    /// Sites by their next turn, then first come, first served.
+    turns: BTreeSet<(Moment, u64, SiteKey)>,
+    arrivals: u64,
+    permits: u64,
+    /// Requests that may have reached a server.
+    pub sent: u64,
+    /// Permits that may yet be written.
+    pub unwritten: u64,
+}
+
+/// A site's place at the gate.
+#[derive(Debug, Default)]
+pub(super) struct Schedule {
+    touched: bool,
+    /// Its key in [`Gate::turns`], and what it waits for.
+    entry: Option<(Moment, u64, Wait)>,
+    /// It stands in the line of a shared budget.
+    pub in_line: bool,
+}
+
+impl Schedule {
+    pub fn next_turn(&self) -> Option<(Moment, Wait)> {
+        self.entry.map(|(at, _, reason)| (at, reason))
+    }
+}
+
+/// The pauses before one request.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Pauses {
+    /// Since the last answer from its host.
+    pub host: (Duration, Wait),
+    /// Since the last answer from any host that shares its budget.
+    pub budget: (Duration, Wait),
+}
+
+pub(super) enum Progress {
+    Permit(Permit, Outgoing),
+    Moved,
+    Still,
+}
+
+impl Politeness {
+    /// Has a site reviewed before the next sleep.
+    pub(super) fn touch(&mut self, site: SiteKey) {
+        if !std::mem::replace(&mut self.sites[site].schedule.touched, true) {
+            self.gate.touched.push_back(site);
+        }
+    }
+
+    /// Touches a site, and the one that is next in line for its budget.
+    pub(super) fn touch_budget(&mut self, site: SiteKey) {
+        if let Some(&first) = self.sites.with_budget(site).1.line.front() {
+            self.touch(first);
+        }
+        self.touch(site);
+    }
+
+    /// Takes back the permits on a site's budget whose connections are still being made.
+    pub(super) fn withdraw_unwritten(&mut self, site: SiteKey) {
+        let unwritten = self.sites.with_budget(site).1.unwritten.iter();
+        self.actions.extend(unwritten.map(|&permit| Action::Order(Order::Withdraw(permit))));
+        self.touch_budget(site);
+    }
+
+    /// The earliest turn that time alone will bring.
+    pub(super) fn next_turn(&self) -> Option<(Moment, Wait)> {
+        let &(.., site) = self.gate.turns.first().filter(|_| self.has_free_slot())?;
+        self.sites[site].schedule.next_turn()
+    }
+
+    /// Reviews one site: the one that has been due for longest if it can be served, or else a
+    /// touched one.
+    pub(super) fn work_gate(&mut self) -> Progress {
+        let now = self.now.mono;
+        let may_serve = self.has_free_slot();
+        let site = match self.gate.turns.first() {
+            Some(&(due, _, site)) if may_serve && due <= now => site,
+            _ => {
+                let Some(site) = self.gate.touched.pop_front() else { return Progress::Still };
+                self.sites[site].schedule.touched = false;
+                site
+            }
+        };
+        let next = self.next_in_queue(site);
+        let turn = self.turn(site, next);
+        match next {
+            Some(slot) if may_serve && turn.has_come(now) => {
+                self.schedule(site, Turn::Blocked);
+                self.serve(site, slot)
+            }
+            _ => {
+                self.schedule(site, turn);
+                self.note_hunger(site);
+                self.sites.note_idleness(site);
+                Progress::Moved
+            }
+        }
+    }
+
+    fn has_free_slot(&self) -> bool {
+        self.flights.len() < self.config.concurrency.get()
+            && self
+                .config
+                .max_requests
+                .is_none_or(|most| self.gate.sent + self.gate.unwritten < most)
+    }
+
+    /// The first job in a site's queue that only has to wait for its turn.
+    fn next_in_queue(&mut self, site: SiteKey) -> Option<Slot> {
+        loop {
+            self.pick_probe(site);
+            let &ticket = self.sites[site].queue.front()?;
+            if self.jobs.holder(ticket).is_none() {
+                self.sites[site].queue.pop_front();
+            } else if self.may_stay_queued(ticket.slot) {
+                return Some(ticket.slot);
+            }
+        }
+    }
+
+    /// When `next` may go. Keeps the site in its budget's line for as long as only that holds it up.
+    fn turn(&mut self, key: SiteKey, next: Option<Slot>) -> Turn {
+        let now = self.now.mono;
+        let Some(slot) = next else {
+            self.leave_line(key);
+            return Turn::Blocked;
+        };
+        let Pauses { host, budget: common } = self.pauses(slot);
+        let waits_for_caller = self.jobs[slot].notice == Notice::Given;
+        let goes_alone = self.tests_a_password(slot);
+        let (site, budget) = self.sites.with_budget(key);
+        let own = if waits_for_caller || (goes_alone && site.in_flight > 0) {
+            Turn::Blocked
+        } else {
+            site.pace.turn(host.0, host.1).max(site.health.turn())
+        };
+        if budget.shared {
+            if !own.has_come(now) {
+                self.leave_line(key);
+                return own;
+            }
+            if !std::mem::replace(&mut site.schedule.in_line, true) {
+                budget.line.push_back(key);
+            }
+            if budget.line.front() != Some(&key) {
+                return Turn::Blocked;
+            }
+        }
+        own.max(budget.turn(common.0, common.1, now))
+    }
+
+    /// Makes way for the next in line. A site further back leaves when it has come to the front.
+    fn leave_line(&mut self, key: SiteKey) {
+        let (site, budget) = self.sites.with_budget(key);
+        if budget.line.pop_front_if(|first| *first == key).is_some() {
+            site.schedule.in_line = false;
+            self.touch_budget(key);
+        }
+    }
+
+    pub(super) fn pauses(&self, slot: Slot) -> Pauses {
+        let job = &self.jobs[slot];
+        let site = &self.sites[job.site];
+        let users = (site.profile.pause(&job.settings), Wait::Pause);
+        let adaptive = if site.profile.limits.adaptive == Some(true) {
+            site.health.pause()
+        } else {
+            Duration::ZERO
+        };
+        let longer = |a: (Duration, Wait), b: (Duration, Wait)| if b.0 > a.0 { b } else { a };
+        let host =
+            longer(longer(users, (site.crawl_delay, Wait::CrawlDelay)), (adaptive, Wait::Adaptive));
+        Pauses { host, budget: if self.sites[site.budget].one_site { host } else { users } }
+    }
+
+    fn schedule(&mut self, site: SiteKey, turn: Turn) {
+        let now = self.now.mono;
+        let entry = &mut self.sites[site].schedule.entry;
+        if let Some((due, arrival, _)) = *entry {
+            // A site that is already due keeps its place.
+            if due <= now && turn.has_come(now) {
+                return;
+            }
+            self.gate.turns.remove(&(due, arrival, site));
+        }
+        *entry = None;
+        if let Turn::At(due, reason) = turn {
+            let (due, reason) = if due > now { (due, reason) } else { (now, Wait::Event) };
+            self.gate.arrivals += 1;
+            *entry = Some((due, self.gate.arrivals, reason));
+            self.gate.turns.insert((due, self.gate.arrivals, site));
+            self.tell_of_wait(site, due, reason);
+        }
+    }
+
+    fn serve(&mut self, key: SiteKey, slot: Slot) -> Progress {
+        let job = &mut self.jobs[slot];
+        if job.notice == Notice::Due && !job.is_repeatable() {
+            job.notice = Notice::Given;
+            self.ask(self.jobs.ticket(slot), Question::AboutToAct);
+            self.touch(key);
+            return Progress::Moved;
+        }
+        self.gate.permits += 1;
+        self.gate.unwritten += 1;
+        let permit = Permit::new(PermitId(self.gate.permits));
+        let pauses = self.pauses(slot);
+        let (site, budget) = self.sites.with_budget(key);
+        site.queue.pop_front();
+        site.in_flight += 1;
+        site.pace.take(pauses.host.0);
+        site.health.take(permit.id());
+        budget.take(permit.id(), pauses.budget.0, self.now.mono);
+        self.leave_line(key);
+        self.enter(slot, State::Flying(permit.id()));
+        let request = self.launch(slot, permit.id(), pauses.host.0);
+        Progress::Permit(permit, request)
+    }
+
+    pub(super) fn on_go_ahead(&mut self, slot: Slot) {
+        self.jobs[slot].notice = Notice::Settled;
+        self.touch(self.jobs[slot].site);
+    }
+}

@@ -1,0 +1,272 @@
+//! The headers of each hop, worked out afresh, so that secrets stay with their origin.
+
+use std::sync::Arc;
+
+use http::{HeaderMap, HeaderName, HeaderValue, header};
+use url::{Position, Url};
+
+use super::Politeness;
+use super::job::{Job, Purpose, Slot};
+use super::route::strip;
+use crate::robots::Agent;
+use crate::{Config, Head, Request, is_secret_header, site_name};
+
+/// The origin that the run's secrets belong to.
+#[derive(Debug)]
+pub(super) struct Home {
+    url: Option<Url>,
+    has_secrets: bool,
+    /// The user has been told that other origins get none.
+    told: bool,
+    /// The run or some host has a User-Agent among its headers.
+    renamed: bool,
+}
+
+impl Home {
+    pub fn new(config: &Config) -> Self {
+        let mut all = config.hosts.iter().map(|(_, host)| &host.headers).chain([&config.headers]);
+        Self {
+            url: config.home.clone(),
+            has_secrets: config.credentials.is_some()
+                || config.headers.keys().any(is_secret_header),
+            told: false,
+            renamed: all.any(|headers| headers.contains_key(header::USER_AGENT)),
+        }
+    }
+}
+
+fn same_origin(a: &Url, b: &Url) -> bool {
+    a.scheme() == b.scheme() && a.host() == b.host() && a.port() == b.port()
+}
+
+fn is_upgrade(from: &Url, to: &Url) -> bool {
+    from.scheme() == "http" && to.scheme() == "https" && from.host() == to.host()
+}
+
+fn is_downgrade(from: &Url, to: &Url) -> bool {
+    from.scheme() == "https" && to.scheme() == "http"
+}
+
+impl Job {
+    /// Whether the present hop may have what was given for the first.
+    pub fn is_trusted(&self) -> bool {
+        same_origin(&self.request.url, &self.hop.url)
+            || is_upgrade(&self.request.url, &self.hop.url)
+    }
+
+    /// Whether a redirect has led from https to plain http, where a host's secrets must not follow.
+    pub fn is_downgraded(&self) -> bool {
+        is_downgrade(&self.request.url, &self.hop.url)
+    }
+}
+
+/// Headers that say nothing about who the user is, and so may follow a redirect anywhere.
+fn is_harmless(name: &HeaderName) -> bool {
+    use header::*;
+    describes_body(name)
+        || [
+            ACCEPT,
+            ACCEPT_CHARSET,
+            ACCEPT_ENCODING,
+            ACCEPT_LANGUAGE,
+            CACHE_CONTROL,
+            FROM,
+            PRAGMA,
+            RANGE,
+            USER_AGENT,
+        ]
+        .contains(name)
+}
+
+fn describes_body(name: &HeaderName) -> bool {
+    [header::CONTENT_ENCODING, header::CONTENT_LANGUAGE, header::CONTENT_TYPE].contains(name)
+}
+
+pub(super) fn agent_in(user_agent: &HeaderValue) -> Option<Agent> {
+    Agent::from_user_agent(&String::from_utf8_lossy(user_agent.as_bytes()))
+}
+
+/// Overlays request headers. A User-Agent without a name never replaces one.
+pub(super) fn overlay(
+    headers: &mut HeaderMap,
+    layer: &HeaderMap,
+    keep: impl Fn(&HeaderName) -> bool,
+) {
+    let nameless =
+        |name: &HeaderName| name == header::USER_AGENT && agent_in(&layer[name]).is_none();
+    crate::header::overlay(headers, layer, |name| keep(name) && !nameless(name));
+}
+
+fn identity(config: &Config) -> HeaderMap {
+    let mut headers = HeaderMap::new();
+    headers.insert(header::USER_AGENT, config.user_agent.clone());
+    headers.extend(config.from.clone().map(|from| (header::FROM, from)));
+    headers.insert(header::ACCEPT, HeaderValue::from_static("*/*"));
+    headers
+}
+
+/// The headers of a first hop that has none of its own, and may have the run's secrets.
+pub(super) fn usual(config: &Config, host: &HeaderMap) -> HeaderMap {
+    let mut headers = identity(config);
+    overlay(&mut headers, &config.headers, |_| true);
+    overlay(&mut headers, host, |_| true);
+    headers
+}
+
+/// `Referer` as browsers send it by default: only the origin across origins, and none in the clear
+/// from a secure page.
+fn referer(page: &Url, target: &Url) -> Option<HeaderValue> {
+    if is_downgrade(page, target) || !matches!(page.scheme(), "http" | "https") {
+        return None;
+    }
+    let mut stripped = None;
+    if !page.username().is_empty() || page.password().is_some() {
+        strip(stripped.insert(page.clone()));
+    }
+    let page = stripped.as_ref().unwrap_or(page);
+    let whole = &page[..Position::AfterQuery];
+    let origin = &whole[..=page[..Position::BeforePath].len()];
+    HeaderValue::from_str(if same_origin(page, target) && whole.len() <= 4096 {
+        whole
+    } else {
+        origin
+    })
+    .ok()
+}
+
+impl Politeness {
+    /// Whether a request for `url` may have the run's secrets.
+    pub(super) fn is_home(&mut self, url: &Url) -> bool {
+        if !self.home.has_secrets {
+            return true;
+        }
+        let home = self.home.url.get_or_insert_with(|| url.clone());
+        if same_origin(home, url)
+            || (is_upgrade(home, url) && home.port().is_none() && url.port().is_none())
+        {
+            return true;
+        }
+        if !std::mem::replace(&mut self.home.told, true) {
+            let message = format!(
+                "the run's keys and passwords go only to {}, not to {} or any other origin; \
+                 to give a host its own, set them under [hosts.\"{}\"] in the configuration",
+                home.origin().ascii_serialization(),
+                url.origin().ascii_serialization(),
+                site_name(url),
+            );
+            self.warn(message);
+        }
+        false
+    }
+
+    /// The User-Agent among the headers given for a hop to `url`, if there is one.
+    pub(super) fn own_user_agent<'a>(
+        &'a self,
+        url: &Url,
+        request: &'a Request,
+    ) -> Option<&'a HeaderValue> {
+        if !self.home.renamed && request.headers.is_empty() {
+            return None;
+        }
+        let layers = [
+            &request.headers,
+            &self.sites.profile(&self.config, site_name(url)).headers,
+            &self.config.headers,
+        ];
+        layers.into_iter().find_map(|layer| {
+            layer.get(header::USER_AGENT).filter(|value| agent_in(value).is_some())
+        })
+    }
+
+    /// The name that robots.txt knows such a hop by, if it is not the run's.
+    pub(super) fn own_agent(&self, url: &Url, request: &Request) -> Option<Agent> {
+        let agent = agent_in(self.own_user_agent(url, request)?);
+        if agent == agent_in(&self.config.user_agent) { None } else { agent }
+    }
+
+    /// The headers that the user's settings give a hop: all but cookies, passwords and validators.
+    pub(super) fn given_headers(&self, slot: Slot) -> Arc<HeaderMap> {
+        let job = &self.jobs[slot];
+        let (request, profile) = (&job.request, &self.sites[job.site].profile);
+        if job.is_robots_txt() {
+            let mut headers = identity(&self.config);
+            overlay(&mut headers, &self.config.headers, |name| name == header::FROM);
+            overlay(&mut headers, &request.headers, |_| true);
+            return Arc::new(headers);
+        }
+        let mut headers = if job.hop.count == 0 && job.at_home {
+            profile.usual_headers.clone()
+        } else {
+            let mut headers = identity(&self.config);
+            overlay(&mut headers, &self.config.headers, |name| {
+                follows(job, name) && (job.at_home || !is_secret_header(name))
+            });
+            overlay(&mut headers, &profile.headers, |name| {
+                !(job.is_downgraded() && is_secret_header(name))
+            });
+            Arc::new(headers)
+        };
+        if let Some(referer) =
+            request.referrer.as_ref().and_then(|page| referer(page, &job.hop.url))
+        {
+            Arc::make_mut(&mut headers).entry(header::REFERER).or_insert(referer);
+        }
+        if !request.headers.is_empty() {
+            overlay(Arc::make_mut(&mut headers), &request.headers, |name| follows(job, name));
+        }
+        headers
+    }
+
+    pub(super) fn headers_to_send(&mut self, slot: Slot) -> Arc<HeaderMap> {
+        let mut headers = self.given_headers(slot);
+        let job = &mut self.jobs[slot];
+        (job.caller_sets_range, job.caller_sets_condition) = (false, false);
+        for name in headers.keys() {
+            job.caller_sets_range |= name == header::RANGE;
+            job.caller_sets_condition |=
+                name == header::IF_NONE_MATCH || name == header::IF_MODIFIED_SINCE;
+        }
+        if job.is_robots_txt() {
+            return headers;
+        }
+        if job.resumption().is_some() {
+            job.add_range(Arc::make_mut(&mut headers));
+        } else if !job.caller_sets_condition {
+            job.add_validators(&mut headers);
+        }
+        if let Some(jar) = self.jar.as_mut().and_then(|jar| jar.header(&job.hop.url)) {
+            let given = headers.get_all(header::COOKIE).iter();
+            let all =
+                given.chain([&jar]).map(HeaderValue::as_bytes).collect::<Vec<_>>().join(&b"; "[..]);
+            Arc::make_mut(&mut headers)
+                .insert(header::COOKIE, HeaderValue::from_bytes(&all).unwrap_or(jar));
+        }
+        if let Some(authorization) = self.authorization(slot, &headers) {
+            Arc::make_mut(&mut headers).insert(header::AUTHORIZATION, authorization);
+        }
+        headers
+    }
+
+    pub(super) fn take_cookies(&mut self, slot: Slot, head: &Head) {
+        let job = &self.jobs[slot];
+        if let (Some(jar), Purpose::Page(id)) = (&mut self.jar, job.purpose)
+            && head.headers.contains_key(header::SET_COOKIE)
+        {
+            jar.store(&job.hop.url, &head.headers, job.request.asks.recover.then_some(id));
+        }
+    }
+
+    pub(super) fn settle_cookies(&mut self, slot: Slot, restore: bool) {
+        let job = &self.jobs[slot];
+        if let (Some(jar), Purpose::Page(id), true) =
+            (&mut self.jar, job.purpose, job.request.asks.recover)
+        {
+            jar.settle(id, restore);
+        }
+    }
+}
+
+/// Whether a header of the run or the request is sent on the job's present hop.
+fn follows(job: &Job, name: &HeaderName) -> bool {
+    (job.is_trusted() || is_harmless(name)) && !(job.hop.became_get && describes_body(name))
+}

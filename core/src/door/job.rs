@@ -1,0 +1,325 @@
+//! A request inside the door, and the table of them.
+
+use std::collections::BTreeMap;
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+use http::Method;
+use slab::Slab;
+use url::Url;
+
+use super::site::{OriginKey, SiteKey};
+use super::{PermitId, Politeness, Timer, auth, caching, download, redirect, response, retry};
+use crate::hash::{Map, map};
+use crate::{Misuse, Moment, Now, Reach, Request, RequestId, Settings, Ticket};
+
+/// A job's place in [`Jobs`]. It is reused, so only a [`Ticket`] may be kept across events.
+pub(super) type Slot = usize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Purpose {
+    /// The caller's request.
+    Page(RequestId),
+    /// The caller's wish for the rules of a URL; it is never sent.
+    Rules(RequestId),
+    /// The door's own request for an origin's robots.txt.
+    RobotsTxt(OriginKey),
+}
+
+impl Purpose {
+    pub fn id(self) -> Option<RequestId> {
+        match self {
+            Self::Page(id) | Self::Rules(id) => Some(id),
+            Self::RobotsTxt(_) => None,
+        }
+    }
+}
+
+/// What a job is waiting for.
+#[derive(Debug)]
+pub(super) enum State {
+    /// Nothing: it is between states, within one call.
+    Moving,
+    /// Room to read the cache.
+    AwaitingCache,
+    /// The cache's answer, until this timer.
+    ReadingCache(Moment),
+    /// Its origin's robots.txt.
+    AwaitingRobots,
+    /// Its site's turn.
+    Queued,
+    /// Its flow to be resumed.
+    Parked,
+    /// The end of a try.
+    Flying(PermitId),
+    /// This timer, which ends its back-off.
+    BackingOff(Moment, crate::Wait),
+    /// The caller's verdict.
+    Judging(Box<response::Candidate>),
+    /// The caller's word after a failed try.
+    Recovering(Box<retry::Setback>),
+    /// The caller's password.
+    AwaitingPassword(Box<response::Candidate>),
+    /// The caller's leave to follow a redirect.
+    AwaitingFollow(Box<redirect::Redirect>),
+}
+
+/// Where a job is on its way through redirects.
+#[derive(Clone, Debug)]
+pub(super) struct Hop {
+    pub url: Arc<Url>,
+    pub reach: Reach,
+    /// The redirects followed so far.
+    pub count: u32,
+    /// A redirect turned the request into a GET without a body.
+    pub became_get: bool,
+}
+
+impl Hop {
+    pub fn first(request: &Request) -> Self {
+        Self { url: request.url.clone(), reach: request.reach, count: 0, became_get: false }
+    }
+}
+
+/// How far [`Question::AboutToAct`](crate::Question::AboutToAct) has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Notice {
+    Due,
+    Given,
+    Settled,
+}
+
+#[derive(Debug)]
+pub(super) struct Job {
+    pub purpose: Purpose,
+    pub request: Request,
+    pub hop: Hop,
+    /// The site and origin of the hop.
+    pub site: SiteKey,
+    pub origin: OriginKey,
+    /// The request's settings over those of the hop's site.
+    pub settings: Arc<Settings>,
+    pub state: State,
+    /// The serial of the ticket for the present state.
+    serial: u64,
+    /// The first such serial, which tells this job from every other.
+    pub birth: u64,
+    /// It counts towards its site's supply of work, having had no turn yet.
+    pub fresh: bool,
+    /// Its URL has the origin that the run's secrets belong to.
+    pub at_home: bool,
+    /// The headers of the last try had a `Range` of the caller's own.
+    pub caller_sets_range: bool,
+    /// They had a condition of the caller's own, so a 304 is what it asked for.
+    pub caller_sets_condition: bool,
+    /// When the rules that allowed this hop expire.
+    pub allowed_until: Option<Moment>,
+    pub notice: Notice,
+    pub started: Option<Now>,
+    pub tries: retry::Tries,
+    pub auth: auth::Progress,
+    pub caching: Option<Box<caching::Progress>>,
+    pub download: Option<Box<download::Download>>,
+}
+
+impl Job {
+    pub fn new(
+        purpose: Purpose,
+        mut request: Request,
+        place: (SiteKey, OriginKey),
+        settings: Arc<Settings>,
+    ) -> Self {
+        Self {
+            purpose,
+            hop: Hop::first(&request),
+            site: place.0,
+            origin: place.1,
+            settings,
+            state: State::Moving,
+            serial: 0,
+            birth: 0,
+            fresh: false,
+            at_home: false,
+            caller_sets_range: false,
+            caller_sets_condition: false,
+            allowed_until: None,
+            notice: if request.asks.about_to_act { Notice::Due } else { Notice::Settled },
+            started: None,
+            tries: retry::Tries::default(),
+            auth: auth::Progress::default(),
+            caching: None,
+            download: download::Download::of(&mut request.delivery),
+            request,
+        }
+    }
+
+    pub fn is_robots_txt(&self) -> bool {
+        matches!(self.purpose, Purpose::RobotsTxt(_))
+    }
+
+    /// The method of the present hop.
+    pub fn method(&self) -> &Method {
+        if self.hop.became_get { &Method::GET } else { &self.request.method }
+    }
+
+    /// The body of the present hop.
+    pub fn body(&self) -> bytes::Bytes {
+        if self.hop.became_get { bytes::Bytes::new() } else { self.request.body.clone() }
+    }
+
+    /// Whether the present hop may be sent again after it may have acted.
+    pub fn is_repeatable(&self) -> bool {
+        self.method().is_idempotent() || self.settings.idempotent == Some(true)
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Jobs {
+    slab: Slab<Job>,
+    by_id: Map<RequestId, Slot>,
+    used: UsedIds,
+    serial: u64,
+}
+
+impl Jobs {
+    pub fn new(seed: u64) -> Self {
+        Self { slab: Slab::new(), by_id: map(seed), used: UsedIds::default(), serial: 0 }
+    }
+
+    pub fn claim(&mut self, id: RequestId) -> Result<(), Misuse> {
+        if self.used.insert(id.0) { Ok(()) } else { Err(Misuse::ReusedId(id)) }
+    }
+
+    pub fn insert(&mut self, mut job: Job) -> Slot {
+        job.birth = self.next_serial();
+        job.serial = job.birth;
+        let id = job.purpose.id();
+        let slot = self.slab.insert(job);
+        self.by_id.extend(id.map(|id| (id, slot)));
+        slot
+    }
+
+    pub fn remove(&mut self, slot: Slot) -> Job {
+        let job = self.slab.remove(slot);
+        if let Some(id) = job.purpose.id() {
+            self.by_id.remove(&id);
+        }
+        job
+    }
+
+    pub fn slot_of(&self, id: RequestId) -> Option<Slot> {
+        self.by_id.get(&id).copied()
+    }
+
+    /// The job that `ticket` is still good for.
+    pub fn holder(&self, ticket: Ticket) -> Option<&Job> {
+        self.slab.get(ticket.slot).filter(|job| job.serial == ticket.serial)
+    }
+
+    pub fn ticket(&self, slot: Slot) -> Ticket {
+        Ticket { serial: self.slab[slot].serial, slot }
+    }
+
+    /// The tickets of the jobs that pass `test`, oldest job first. This looks at every job, so it
+    /// serves only to stop a whole flow or run.
+    pub fn select(&self, test: impl Fn(&Job) -> bool) -> Vec<Ticket> {
+        let mut chosen: Vec<_> = self.slab.iter().filter(|(_, job)| test(job)).collect();
+        chosen.sort_by_key(|(_, job)| job.birth);
+        chosen.into_iter().map(|(slot, _)| self.ticket(slot)).collect()
+    }
+
+    /// The callers' unfinished requests.
+    pub fn unfinished(&self) -> usize {
+        self.by_id.len()
+    }
+
+    pub fn next_serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+}
+
+impl Index<Slot> for Jobs {
+    type Output = Job;
+
+    fn index(&self, slot: Slot) -> &Job {
+        &self.slab[slot]
+    }
+}
+
+impl IndexMut<Slot> for Jobs {
+    fn index_mut(&mut self, slot: Slot) -> &mut Job {
+        &mut self.slab[slot]
+    }
+}
+
+impl Politeness {
+    /// Puts a job in a new state, and returns the ticket for it.
+    pub(super) fn enter(&mut self, slot: Slot, state: State) -> Ticket {
+        self.leave(slot);
+        self.jobs[slot].state = state;
+        self.jobs.ticket(slot)
+    }
+
+    /// Takes a job out of its state: voids its ticket, and gives back what the state held.
+    pub(super) fn leave(&mut self, slot: Slot) -> State {
+        let ticket = self.jobs.ticket(slot);
+        let serial = self.jobs.next_serial();
+        let job = &mut self.jobs[slot];
+        job.serial = serial;
+        if job.notice == Notice::Given {
+            job.notice = Notice::Due;
+        }
+        let (site, origin) = (job.site, job.origin);
+        let state = std::mem::replace(&mut job.state, State::Moving);
+        match state {
+            State::ReadingCache(until) => {
+                self.timers.remove(&(until, Timer::CacheRead(ticket)));
+                self.cache.reading -= 1;
+            }
+            State::BackingOff(until, reason) => {
+                self.timers.remove(&(until, Timer::Retry(ticket, reason)));
+            }
+            State::AwaitingRobots => self.sites[origin].robots.lose_waiter(),
+            State::Queued => self.touch(site),
+            _ => {}
+        }
+        state
+    }
+}
+
+/// A set of numbers kept as runs, so ids that count up take no room.
+#[derive(Debug, Default)]
+struct UsedIds {
+    last_by_first: BTreeMap<u64, u64>,
+}
+
+impl UsedIds {
+    /// Adds `id`, and says whether it was new.
+    fn insert(&mut self, id: u64) -> bool {
+        let below =
+            self.last_by_first.range(..=id).next_back().map(|(&first, &last)| (first, last));
+        let first = match below {
+            Some((_, last)) if id <= last => return false,
+            Some((first, last)) if id == last + 1 => first,
+            _ => id,
+        };
+        let last = id.checked_add(1).and_then(|next| self.last_by_first.remove(&next));
+        self.last_by_first.insert(first, last.unwrap_or(id));
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::UsedIds;
+
+    #[test]
+    fn used_ids_merge_into_runs() {
+        let mut used = UsedIds::default();
+        let ids = [3, 1, u64::MAX, 2, 0, 4];
+        assert!(ids.into_iter().all(|id| used.insert(id)));
+        assert!(!ids.into_iter().any(|id| used.insert(id)));
+        assert_eq!(Vec::from_iter(used.last_by_first), [(0, 4), (u64::MAX, u64::MAX)]);
+    }
+}

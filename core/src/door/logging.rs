@@ -1,0 +1,123 @@
+//! Making log records, only where the level asks for them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use http::HeaderMap;
+
+use super::Politeness;
+use super::job::Slot;
+use super::site::SiteKey;
+use crate::log::{Entry, Level, Record, Try};
+use crate::{Action, Failure, Head, Moment, Now, Outgoing, Redacted, Wait};
+
+/// A wait of this length is worth a word.
+const LONG_WAIT: Duration = Duration::from_secs(4);
+
+/// The waits of a site that the user has been told of.
+#[derive(Debug, Default)]
+pub(super) struct Told {
+    /// One bit for each kind that comes with every request.
+    routine: u16,
+    /// The end of the last wait of any other kind.
+    until: Moment,
+}
+
+fn redacted(headers: &HeaderMap, level: Level) -> BTreeMap<String, Redacted> {
+    let shown = headers.iter().filter(|_| level == Level::Debug);
+    shown.map(|(name, value)| (name.to_string(), Redacted::header(name, value))).collect()
+}
+
+pub(super) fn note_head(log: &mut Try, head: &Head, level: Level) {
+    log.status = Some(head.status);
+    log.response_headers = redacted(&head.headers, level);
+}
+
+impl Politeness {
+    pub(super) fn log(&mut self, level: Level, entry: impl FnOnce() -> Entry) {
+        if level >= self.config.log {
+            self.actions.push_back(Action::Log(Box::new(Record {
+                time: self.now.wall,
+                level,
+                entry: entry(),
+            })));
+        }
+    }
+
+    pub(super) fn warn(&mut self, message: String) {
+        self.log(Level::Warn, || Entry::Warning { message });
+    }
+
+    pub(super) fn tell_of_wait(&mut self, key: SiteKey, until: Moment, reason: Wait) {
+        let duration = until - self.now.mono;
+        if duration < LONG_WAIT {
+            return;
+        }
+        let site = &mut self.sites[key];
+        let is_news =
+            if matches!(reason, Wait::Backoff | Wait::RetryAfter | Wait::Quota | Wait::Rest) {
+                // Of waits that end close together, one stands for all.
+                let is_news = until - site.told.until >= LONG_WAIT;
+                site.told.until = if is_news { until } else { site.told.until };
+                is_news
+            } else {
+                let kind = 1 << reason as u16;
+                let before = site.told.routine;
+                site.told.routine |= kind;
+                before & kind == 0
+            };
+        if is_news {
+            let site = site.name.clone();
+            self.log(Level::Notice, || Entry::Wait { site, reason, duration });
+        }
+    }
+
+    pub(super) fn open_log(
+        &self,
+        slot: Slot,
+        request: &Outgoing,
+        pause: Duration,
+    ) -> Option<Box<Try>> {
+        let job = &self.jobs[slot];
+        (self.config.log <= Level::Info && job.settings.log != Some(false)).then(|| {
+            Box::new(Try {
+                site: self.sites[job.site].name.clone(),
+                method: request.method.clone(),
+                url: Redacted::url(&request.url),
+                number: job.tries.failures() + 1,
+                sent: false,
+                status: None,
+                failure: None,
+                bytes: 0,
+                elapsed: Duration::ZERO,
+                pause,
+                request_headers: redacted(&request.headers, self.config.log),
+                response_headers: BTreeMap::new(),
+            })
+        })
+    }
+
+    pub(super) fn close_log(
+        &mut self,
+        log: Try,
+        written: Option<Now>,
+        granted: Now,
+        bytes: u64,
+        failure: Option<&Failure>,
+    ) {
+        let start = written.unwrap_or(granted);
+        let elapsed = self.now.mono - start.mono;
+        let entry = Entry::Try(Try {
+            sent: written.is_some(),
+            failure: failure.map(Failure::summary),
+            bytes,
+            elapsed,
+            ..log
+        });
+        self.actions.push_back(Action::Log(Box::new(Record {
+            time: start.wall,
+            level: Level::Info,
+            entry,
+        })));
+    }
+}

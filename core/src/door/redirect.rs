@@ -1,0 +1,100 @@
+//! Following a redirect. The new hop is routed like a new request, so it is checked and paced.
+
+use std::sync::Arc;
+
+use http::{Method, header};
+use percent_encoding::{CONTROLS, percent_encode};
+use url::Url;
+
+use super::Politeness;
+use super::job::{Hop, Job, Slot, State};
+use super::retry::Prospect;
+use super::route::strip;
+use crate::request::check_url;
+use crate::{Failure, FailureKind, Head, Question, Response, Source, cache};
+
+#[derive(Debug)]
+pub(super) struct Redirect {
+    response: Response,
+    target: Arc<Url>,
+    /// The cache key of the next hop, if the redirect came from the cache.
+    next: Option<cache::Key>,
+}
+
+impl Job {
+    pub fn follows(&self, head: &Head) -> bool {
+        matches!(head.status.as_u16(), 301 | 302 | 303 | 307 | 308)
+            && head.headers.contains_key(header::LOCATION)
+            && self.settings.max_redirects() > 0
+    }
+}
+
+fn target(response: &Response) -> Result<Url, String> {
+    let location = response.headers.get(header::LOCATION).map_or(&[][..], |value| value.as_bytes());
+    // Bytes outside ASCII are kept as they are, whatever encoding they were meant in.
+    let location = percent_encode(location.trim_ascii(), CONTROLS).to_string();
+    let mut url = response.url.join(&location).map_err(|error| error.to_string())?;
+    check_url(&url).map_err(|failure| failure.message)?;
+    strip(&mut url);
+    Ok(url)
+}
+
+impl Politeness {
+    pub(super) fn redirect(&mut self, slot: Slot, response: Response, next: Option<cache::Key>) {
+        let job = &self.jobs[slot];
+        let most = job.settings.max_redirects();
+        let target = match target(&response) {
+            Ok(_) if job.hop.count >= most => Err(format!("more than {most} redirects")),
+            Ok(url) => Ok(Arc::new(url)),
+            Err(cause) => Err(format!("a redirect cannot be followed: {cause}")),
+        };
+        match target {
+            Ok(target) if job.request.asks.follow => {
+                let redirect = Redirect { response, target: target.clone(), next };
+                let ticket = self.enter(slot, State::AwaitingFollow(Box::new(redirect)));
+                self.ask(ticket, Question::Follow(target));
+            }
+            Ok(target) => self.follow(slot, Redirect { response, target, next }),
+            Err(message) => {
+                let cached = response.source == Source::Cache;
+                let failure = Failure::new(FailureKind::Redirect, message).with(response);
+                if cached {
+                    // Redirects that were stored at different times can make a loop that never was.
+                    self.refetch_or_fail(slot, failure);
+                } else {
+                    self.setback(slot, failure, Prospect::default());
+                }
+            }
+        }
+    }
+
+    pub(super) fn on_follow(&mut self, slot: Slot, allowed: bool) {
+        let State::AwaitingFollow(redirect) = self.leave(slot) else { return };
+        if allowed {
+            return self.follow(slot, *redirect);
+        }
+        // To this caller the redirect is the answer, and it must be so again offline.
+        self.store(slot, &redirect.response);
+        self.finish(slot, Ok(redirect.response));
+    }
+
+    fn follow(&mut self, slot: Slot, redirect: Redirect) {
+        let Redirect { response, target, next } = redirect;
+        let job = &self.jobs[slot];
+        let becomes_get = match response.status.as_u16() {
+            303 => job.method() != Method::HEAD,
+            301 | 302 => job.method() == Method::POST,
+            _ => false,
+        };
+        let hop = Hop {
+            url: target,
+            reach: response.reach,
+            count: job.hop.count + 1,
+            became_get: job.hop.became_get || becomes_get,
+        };
+        let entry = self.entry_for(slot, &response);
+        self.move_to(slot, hop);
+        self.note_cached_hop(slot, entry, next);
+        self.route(slot);
+    }
+}

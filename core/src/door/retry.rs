@@ -1,0 +1,308 @@
+//! After a failed try: whether there is another, when, and what the server's word means for the site.
+
+use std::sync::Arc;
+
+use http::StatusCode;
+
+use super::job::{Slot, State};
+use super::response::Received;
+use super::site::SiteKey;
+use super::{PermitId, Politeness, Timer};
+use crate::header::{quota, retry_after};
+use crate::{
+    Cause, FailedTry, Failure, FailureKind, Fault, Head, Moment, Proxy, Question, Recovery,
+    Response, Settings, Source, Wait,
+};
+
+/// A job's count of tries.
+#[derive(Debug, Default)]
+pub(super) struct Tries {
+    /// Failures that count against `max_tries`.
+    failed: u32,
+    /// Failures that count against `connect_tries`.
+    unconnected: u32,
+    /// Something has been written since the last counted failure.
+    pub under_way: bool,
+    /// The next or present request is the one repeat after a stale connection.
+    pub stale_repeat: bool,
+    pub may_have_acted: bool,
+    /// The turn of the proxy that carried the last request, and whether that failed.
+    proxy: Option<(usize, bool)>,
+}
+
+impl Tries {
+    pub fn made(&self) -> u32 {
+        self.failures() + u32::from(self.under_way)
+    }
+
+    pub fn failures(&self) -> u32 {
+        self.failed.saturating_add(self.unconnected)
+    }
+}
+
+/// A head, and what it says about trying again.
+#[derive(Debug)]
+pub(super) struct Heard {
+    pub head: Head,
+    pub transient: bool,
+    /// The hold that it put on the site, which stands in for the back-off.
+    pub not_before: Option<(Moment, Wait)>,
+}
+
+/// What a failure says about another try.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Prospect {
+    /// It may well succeed.
+    pub transient: bool,
+    /// The request may have acted.
+    pub acted: bool,
+    /// No connection could be made.
+    pub unconnected: bool,
+    /// A download got further, so the try is not counted.
+    pub advanced: bool,
+    /// The caller rejected the response, so the next try starts from the first URL.
+    pub rejected: bool,
+    pub not_before: Option<(Moment, Wait)>,
+}
+
+/// A failed try, and what follows it.
+#[derive(Debug)]
+pub(super) struct Setback {
+    failure: Failure,
+    retry: Option<(Moment, Wait)>,
+    from_start: bool,
+}
+
+impl Politeness {
+    /// Holds the site for as long as a head tells us to.
+    pub(super) fn heed(
+        &mut self,
+        site: SiteKey,
+        job: Option<Slot>,
+        head: Head,
+        granted: Moment,
+    ) -> Heard {
+        let now = self.now;
+        let (settings, failures) = match job {
+            Some(slot) => (&self.jobs[slot].settings, self.jobs[slot].tries.failures()),
+            None => (&self.sites[site].profile.settings, 0),
+        };
+        let transient = settings.is_transient(&head);
+        let overloaded =
+            matches!(head.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE);
+        // Some APIs say "slow down" with a 403.
+        let may_name_wait = transient || overloaded || head.status == StatusCode::FORBIDDEN;
+        let named = if may_name_wait { retry_after::wait(&head.headers, now.wall) } else { None };
+        let not_before = match named {
+            Some(wait) => Some((now.mono + wait, Wait::RetryAfter)),
+            None => overloaded.then(|| (now.mono + settings.backoff(failures + 1), Wait::Backoff)),
+        };
+        let budget = self.sites.with_budget(site).1;
+        let over_quota = quota::read(&head.headers, now.wall).is_some_and(|quota| {
+            budget.hear_quota(quota.remaining, now.mono + quota.reset, granted, now.mono)
+        });
+        if let Some((until, reason)) = not_before {
+            budget.hold(until, reason);
+        }
+        if over_quota || not_before.is_some() {
+            self.withdraw_unwritten(site);
+        }
+        Heard { head, transient, not_before }
+    }
+
+    /// A try broke on the wire.
+    pub(super) fn break_try(&mut self, permit: PermitId, fault: Fault) {
+        let Some(slot) = self.flights.get(&permit).and_then(|flight| flight.job) else { return };
+        let (kind, transient) = match fault.cause {
+            Cause::UnknownName => (FailureKind::Dns, false),
+            Cause::Lookup => (FailureKind::Dns, true),
+            Cause::Connect | Cause::Stale | Cause::Aborted => (FailureKind::Connect, true),
+            Cause::ProxyDenied => (FailureKind::Connect, false),
+            Cause::Tls => (FailureKind::Tls, false),
+            Cause::PrivateAddress => (FailureKind::PrivateAddress, false),
+            Cause::Timeout => (FailureKind::Timeout, true),
+            Cause::Cut => (FailureKind::Incomplete, true),
+            Cause::Protocol => (FailureKind::Protocol, false),
+            Cause::HeadTooLarge => (FailureKind::TooLarge, false),
+        };
+        let failure = Failure::new(kind, fault.detail);
+        let job = &mut self.jobs[slot];
+        if fault.cause == Cause::Stale
+            && !job.tries.stale_repeat
+            && (job.is_repeatable() || !fault.sent)
+        {
+            job.tries.stale_repeat = true;
+            self.detach(permit, Some(&failure));
+            return self.route_again(slot);
+        }
+        let prospect = Prospect {
+            transient,
+            acted: fault.sent,
+            unconnected: !fault.sent,
+            ..Prospect::default()
+        };
+        self.fail_try(permit, failure, Some(prospect));
+    }
+
+    /// Ends a job's try with `failure`. Without a `prospect`, there is no hope for another.
+    pub(super) fn fail_try(
+        &mut self,
+        permit: PermitId,
+        mut failure: Failure,
+        prospect: Option<Prospect>,
+    ) {
+        let Some(slot) = self.flights.get(&permit).and_then(|flight| flight.job) else { return };
+        let mut prospect = prospect.unwrap_or(Prospect { acted: true, ..Prospect::default() });
+        if let Some(body) = self.detach(permit, Some(&failure)) {
+            let job = &self.jobs[slot];
+            let needed = job.is_success(&body.heard)
+                || (job.request.asks.judge && !job.follows(&body.heard.head));
+            if !needed {
+                // The head has said all that matters.
+                return self.conclude(slot, permit, Received::head_only(body.heard));
+            }
+            prospect.advanced = self.break_off(slot, &body) && prospect.transient;
+            prospect.not_before = body.heard.not_before;
+            let Head { status, headers, .. } = body.heard.head;
+            let answer = Response::new(
+                self.jobs[slot].hop.url.clone(),
+                status,
+                headers,
+                bytes::Bytes::new(),
+            );
+            failure =
+                failure.with(Response { length: body.length, source: Source::Network, ..answer });
+        }
+        let job = &mut self.jobs[slot];
+        job.tries.may_have_acted |= prospect.acted && !job.is_repeatable();
+        if prospect.transient {
+            let ill = (!prospect.advanced)
+                .then_some((&failure as &dyn std::fmt::Display, prospect.not_before));
+            self.note_health(slot, permit, ill);
+        }
+        self.setback(slot, failure, prospect);
+    }
+
+    /// Counts a failed try and works out what follows.
+    pub(super) fn setback(&mut self, slot: Slot, mut failure: Failure, prospect: Prospect) {
+        if prospect.transient && !prospect.rejected {
+            self.give_up_proxy(slot);
+        }
+        let job = &mut self.jobs[slot];
+        let (settings, tries) = (&job.settings, &mut job.tries);
+        let number = tries.failures() + 1;
+        let tries_left = match settings.connect_tries {
+            _ if prospect.advanced => true,
+            Some(most) if prospect.unconnected => {
+                tries.unconnected += 1;
+                tries.unconnected < most.get()
+            }
+            _ => {
+                tries.failed += 1;
+                tries.failed < settings.max_tries()
+            }
+        };
+        (tries.under_way, tries.stale_repeat) = (prospect.advanced, false);
+        let retry_at = prospect
+            .not_before
+            .unwrap_or_else(|| (self.now.mono + settings.backoff(number), Wait::Backoff));
+        let safe = if prospect.rejected {
+            !job.tries.may_have_acted
+        } else {
+            !prospect.acted || job.is_repeatable()
+        };
+        let deliverable = !job.has_delivered() || job.resumption().is_some();
+        let mut retry = (prospect.transient && safe && deliverable).then_some(retry_at);
+        if let Some(deferral) = retry.and_then(|retry| self.deferral(slot, retry)) {
+            failure = Failure { response: failure.response, ..deferral };
+            retry = None;
+        }
+        let setback =
+            Setback { failure, retry: retry.filter(|_| tries_left), from_start: prospect.rejected };
+        if !self.jobs[slot].request.asks.recover {
+            return self.go_on(slot, setback);
+        }
+        let question = Question::Recover(Box::new(FailedTry {
+            url: self.jobs[slot].hop.url.clone(),
+            failure: setback.failure.clone(),
+            tries: number,
+            last: setback.retry.is_none(),
+        }));
+        let ticket = self.enter(slot, State::Recovering(Box::new(setback)));
+        self.ask(ticket, question);
+    }
+
+    /// The failure for a job that would have to wait longer than it lets a server make it.
+    pub(super) fn deferral(&self, slot: Slot, (until, reason): (Moment, Wait)) -> Option<Failure> {
+        let (wait, most) = (until - self.now.mono, self.jobs[slot].settings.max_wait());
+        (wait > most && reason != Wait::Backoff).then(|| {
+            let message = format!(
+                "the site asks for a wait of {:.0} s ({reason}), and the longest allowed is {:.0} s; try again later",
+                wait.as_secs_f64(),
+                most.as_secs_f64()
+            );
+            Failure { retry_at: Some(self.now.wall_at(until)), ..Failure::new(FailureKind::Deferred, message) }
+        })
+    }
+
+    pub(super) fn on_recovery(&mut self, slot: Slot, recovery: Recovery) {
+        let State::Recovering(mut setback) = self.leave(slot) else { return };
+        self.settle_cookies(slot, recovery.restore_cookies);
+        setback.retry.take_if(|_| recovery.give_up);
+        let job = &mut self.jobs[slot];
+        let changed = !recovery.headers.is_empty() || recovery.proxies.is_some();
+        super::headers::overlay(&mut job.request.headers, &recovery.headers, |_| true);
+        job.request.referrer = recovery.referrer.or(job.request.referrer.take());
+        if let Some(proxies) = recovery.proxies {
+            let own = job.request.settings.as_deref().cloned().unwrap_or_default();
+            job.request.settings = Some(Arc::new(Settings { proxies: Some(proxies), ..own }));
+        }
+        if let Err(failure) = super::route::check(&job.request) {
+            return self.fail(slot, failure);
+        }
+        if changed {
+            let hop = job.hop.clone();
+            self.move_to(slot, hop);
+        }
+        self.go_on(slot, *setback);
+    }
+
+    fn go_on(&mut self, slot: Slot, setback: Setback) {
+        let Some((until, reason)) = setback.retry else { return self.fail(slot, setback.failure) };
+        if let Some(failure) = self.reason_to_stop(slot) {
+            return self.fail(slot, failure);
+        }
+        if setback.from_start {
+            self.rewind(slot);
+        }
+        let job = &mut self.jobs[slot];
+        job.auth.rounds = 0;
+        let site = job.site;
+        let ticket = self.enter(slot, State::BackingOff(until, reason));
+        self.timers.insert((until, Timer::Retry(ticket, reason)));
+        self.sites[site].last_retry = Some((until, reason));
+        self.tell_of_wait(site, until, reason);
+    }
+
+    /// The proxy for a job's next request: the one in use, unless the job has just failed on it.
+    pub(super) fn choose_proxy(&mut self, slot: Slot) -> Option<Arc<Proxy>> {
+        let job = &mut self.jobs[slot];
+        let last = job.tries.proxy.take();
+        let list = job.settings.proxies.as_ref()?.serving(&job.hop.url);
+        let index = |turn: usize| turn.checked_rem(list.len());
+        let failed_on_it =
+            last.is_some_and(|(turn, failed)| failed && index(turn) == index(self.proxy_turn));
+        let turn = self.proxy_turn + usize::from(failed_on_it);
+        let proxy = list[index(turn)?].clone();
+        job.tries.proxy = Some((turn, false));
+        Some(proxy)
+    }
+
+    fn give_up_proxy(&mut self, slot: Slot) {
+        if let Some((turn, failed)) = &mut self.jobs[slot].tries.proxy {
+            *failed = true;
+            // Of many tries that fail on one proxy together, only the first moves us on.
+            self.proxy_turn = self.proxy_turn.max(*turn + 1);
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! Getting each origin's robots.txt, and holding its requests until then.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{Method, StatusCode, header};
+
+use super::Politeness;
+use super::job::{Job, Purpose, Slot, State};
+use super::site::{OriginKey, SiteKey};
+use crate::robots::{MAX_SIZE, Rules};
+use crate::{
+    Failure, FailureKind, Moment, Reach, Report, Request, Response, Settings, Ticket, cache,
+};
+
+/// How long rules last (RFC 9309, section 2.4).
+const LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
+/// How many redirects are followed (section 2.3.1.2).
+const MAX_REDIRECTS: u32 = 5;
+
+/// What is known of an origin's robots.txt.
+#[derive(Debug)]
+pub(super) enum Robots {
+    Unknown,
+    Fetching {
+        /// The job that asks for it.
+        fetch: Slot,
+        waiters: Vec<Ticket>,
+        /// How many of those tickets are still good.
+        waiting: usize,
+    },
+    Known(Arc<Rules>, Moment),
+    /// It could not be had. Requests in the site's backlog were waiting for it too, so they share
+    /// the failure; a later one asks again.
+    Unreachable(Box<Failure>),
+}
+
+impl Robots {
+    pub fn lose_waiter(&mut self) {
+        if let Self::Fetching { waiting, .. } = self {
+            *waiting -= 1;
+        }
+    }
+}
+
+impl Politeness {
+    /// Whether a job's hop is known to be allowed. If not, the job waits for the rules or ends.
+    pub(super) fn passes_robots(&mut self, slot: Slot) -> bool {
+        let job = &mut self.jobs[slot];
+        job.allowed_until = None;
+        match job.purpose {
+            Purpose::RobotsTxt(_) => return true,
+            Purpose::Page(_) if job.settings.robots == Some(false) => return true,
+            _ => {}
+        }
+        match &self.sites[job.origin].robots {
+            Robots::Known(rules, until) if self.now.mono < *until => {
+                if let Purpose::Rules(id) = job.purpose {
+                    let rules = rules.clone();
+                    let job = self.retire(slot);
+                    self.report(job.request.flow, Report::Rules(id, Ok(rules)));
+                } else if rules.allows(&job.hop.url) {
+                    job.allowed_until = Some(*until);
+                    return true;
+                } else {
+                    let line = rules
+                        .explain(&job.hop.url)
+                        .line
+                        .map(|line| format!(" (line {})", line.number));
+                    let message =
+                        format!("robots.txt forbids this URL{}", line.unwrap_or_default());
+                    self.fail(slot, Failure::new(FailureKind::Robots, message));
+                }
+            }
+            Robots::Unreachable(failure) => self.fail(slot, Failure::clone(failure)),
+            _ => self.await_robots_txt(slot),
+        }
+        false
+    }
+
+    fn await_robots_txt(&mut self, slot: Slot) {
+        let ticket = self.enter(slot, State::AwaitingRobots);
+        let origin = self.jobs[slot].origin;
+        if let Robots::Fetching { waiters, waiting, .. } = &mut self.sites[origin].robots {
+            waiters.push(ticket);
+            *waiting += 1;
+            return;
+        }
+        let request = self.robots_txt_request(slot);
+        let fetch = self.add_job(Purpose::RobotsTxt(origin), request);
+        self.sites[origin].robots = Robots::Fetching { fetch, waiters: vec![ticket], waiting: 1 };
+        self.route(fetch);
+    }
+
+    /// A plain GET, with the identity, pace and patience of the job that needs the rules.
+    fn robots_txt_request(&self, slot: Slot) -> Request {
+        let job = &self.jobs[slot];
+        let mut url = url::Url::clone(&job.hop.url);
+        url.set_path("/robots.txt");
+        url.set_query(None);
+        let mut request = Request::new(Method::GET, url).with(Settings {
+            // One byte more, so that the parser can tell whether the last line was cut.
+            max_size: Some(MAX_SIZE as u64 + 1),
+            truncate: Some(true),
+            max_redirects: Some(MAX_REDIRECTS),
+            error_body: Some(false),
+            transient: None,
+            cache: Some(match job.settings.cache() {
+                cache::Mode::Only => cache::Mode::Only,
+                _ => cache::Mode::Off,
+            }),
+            ..job.request.settings.as_deref().cloned().unwrap_or_default()
+        });
+        request.reach = job.hop.reach;
+        let own = self.own_user_agent(&job.hop.url, &job.request);
+        request.headers.extend(own.map(|value| (header::USER_AGENT, value.clone())));
+        request
+    }
+
+    /// Stops asking for a robots.txt that nobody waits for any more.
+    pub(super) fn drop_unwanted_robots_txt(&mut self, origin: OriginKey) {
+        if let Robots::Fetching { fetch, waiting: 0, .. } = self.sites[origin].robots {
+            self.sites[origin].robots = Robots::Unknown;
+            self.retire(fetch);
+        }
+    }
+
+    pub(super) fn on_robots_txt(
+        &mut self,
+        key: OriginKey,
+        fetch: &Job,
+        result: Result<Response, Failure>,
+    ) {
+        let origin = &mut self.sites[key];
+        let Robots::Fetching { waiters, .. } =
+            std::mem::replace(&mut origin.robots, Robots::Unknown)
+        else {
+            return;
+        };
+        let site = origin.site;
+        let waiters: Vec<_> =
+            waiters.into_iter().filter(|&ticket| self.jobs.holder(ticket).is_some()).collect();
+        for ticket in &waiters {
+            self.leave(ticket.slot);
+        }
+        let agent = self.sites[key].agent.as_ref().unwrap_or(&self.config.robots_agent);
+        let failure = match read(result, agent) {
+            Ok(rules) => {
+                self.learn_rules(key, rules);
+                None
+            }
+            Err(failure) => Some(failure),
+        };
+        let guarded = fetch.request.reach == Reach::PublicOnly;
+        // These may be down to the first waiter's own settings, not to the origin.
+        let personal = |failure: &Failure| match failure.kind {
+            FailureKind::PrivateAddress => guarded,
+            FailureKind::Deferred | FailureKind::CacheMiss | FailureKind::SiteDown => true,
+            _ => false,
+        };
+        if let Some(failure) = failure.as_ref().filter(|failure| !personal(failure))
+            && self.sites[site].supply.has_backlog()
+        {
+            self.sites[key].robots = Robots::Unreachable(Box::new(failure.clone()));
+        }
+        for Ticket { slot, .. } in waiters {
+            let unguarded = guarded && self.jobs[slot].hop.reach == Reach::Anywhere;
+            match &failure {
+                Some(failure) if !(unguarded && failure.kind == FailureKind::PrivateAddress) => {
+                    self.fail(slot, failure.clone())
+                }
+                _ => self.route_to_network(slot),
+            }
+        }
+    }
+
+    fn learn_rules(&mut self, key: OriginKey, rules: Rules) {
+        let origin = &mut self.sites[key];
+        origin.crawl_delay = rules.crawl_delay().unwrap_or_default();
+        let site = origin.site;
+        let delays = self.sites[site].origins.iter().map(|&origin| self.sites[origin].crawl_delay);
+        let delay = delays.max().unwrap_or_default();
+        // Under a pause of a day or more, rules must last until a page has had its turn.
+        let pause = self.sites[site].profile.pause(&self.sites[site].profile.settings).max(delay);
+        let until = self.now.mono + LIFETIME.max(pause.saturating_mul(2));
+        self.sites[key].robots = Robots::Known(Arc::new(rules), until);
+        if delay > std::mem::replace(&mut self.sites[site].crawl_delay, delay) {
+            self.withdraw_unwritten(site);
+        }
+    }
+
+    /// Lets the next request to each origin of a site ask for an unreachable robots.txt again.
+    pub(super) fn forget_unreachable_robots(&mut self, site: SiteKey) {
+        for index in 0..self.sites[site].origins.len() {
+            let origin = self.sites[site].origins[index];
+            if let robots @ Robots::Unreachable(_) = &mut self.sites[origin].robots {
+                *robots = Robots::Unknown;
+            }
+        }
+    }
+}
+
+/// The rules that the end of a request for robots.txt stands for, or the failure of those who wait.
+fn read(result: Result<Response, Failure>, agent: &crate::robots::Agent) -> Result<Rules, Failure> {
+    let failure = match result {
+        Ok(response) => return Ok(Rules::parse(&response.body, agent)),
+        Err(failure) => failure,
+    };
+    let unwell = failure
+        .status()
+        .is_some_and(|status| status == StatusCode::TOO_MANY_REQUESTS || status.as_u16() >= 500);
+    let kind = match failure.kind {
+        FailureKind::Http | FailureKind::Blocked if unwell => FailureKind::RobotsUnreachable,
+        FailureKind::Http | FailureKind::Blocked | FailureKind::Redirect => {
+            return Ok(Rules::default());
+        }
+        FailureKind::Stopped => return Err(failure),
+        network => network,
+    };
+    Err(Failure {
+        retry_at: failure.retry_at,
+        ..Failure::new(kind, format!("robots.txt: {failure}"))
+    })
+}

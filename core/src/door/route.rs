@@ -1,0 +1,264 @@
+//! A job's way in, its way to its site's queue on each hop, and its way out.
+
+use std::sync::Arc;
+
+use http::Method;
+use url::Url;
+
+use super::Politeness;
+use super::job::{Hop, Job, Purpose, Slot, State};
+use super::site::{OriginKey, SiteKey};
+use crate::request::{check_url, invalid};
+use crate::{
+    Credentials, Failure, FailureKind, Misuse, Outcome, Reach, Redacted, Report, Request,
+    RequestId, Response, Settings, Wait, log,
+};
+
+/// The most headers on one request. It keeps every merged header map within its capacity.
+const MAX_HEADERS: usize = 1000;
+
+impl Politeness {
+    pub(super) fn admit(&mut self, purpose: Purpose, mut request: Request) -> Result<(), Misuse> {
+        if let Some(id) = purpose.id() {
+            self.jobs.claim(id)?;
+        }
+        if let Err(failure) = check(&request) {
+            let outcome = Outcome {
+                result: Err(failure),
+                url: request.url,
+                tries: 0,
+                started: self.now.wall,
+                elapsed: std::time::Duration::ZERO,
+                may_have_acted: false,
+            };
+            self.announce(purpose, request.flow, outcome, true);
+            return Ok(());
+        }
+        if let Some(credentials) = Credentials::in_url(&request.url) {
+            request.credentials.get_or_insert(Box::new(credentials));
+        }
+        if request.credentials.is_some() || request.url.fragment().is_some() {
+            strip(Arc::make_mut(&mut request.url));
+        }
+        if self.config.allow_private {
+            request.reach = Reach::Anywhere;
+        }
+        let (flow, at_home) = (request.flow, self.is_home(&request.url));
+        let slot = self.add_job(purpose, request);
+        let job = &mut self.jobs[slot];
+        (job.at_home, job.fresh) = (at_home, true);
+        self.sites[job.site].supply.fresh += 1;
+        self.join_flow(flow);
+        self.route(slot);
+        Ok(())
+    }
+
+    pub(super) fn add_job(&mut self, purpose: Purpose, request: Request) -> Slot {
+        let (site, origin, settings) = self.locate(&request.url, &request);
+        self.jobs.insert(Job::new(purpose, request, (site, origin), settings))
+    }
+
+    /// Finds where a hop to `url` belongs, and counts it in there.
+    fn locate(&mut self, url: &Url, request: &Request) -> (SiteKey, OriginKey, Arc<Settings>) {
+        let agent = self.own_agent(url, request);
+        let origin = self.sites.origin(&self.config, url, agent);
+        let key = self.sites[origin].site;
+        self.touch(key);
+        let site = &mut self.sites[key];
+        site.jobs += 1;
+        let settings = match &request.settings {
+            Some(own) => Arc::new(own.over(&site.profile.settings)),
+            None => site.profile.settings.clone(),
+        };
+        (key, origin, settings)
+    }
+
+    /// Counts a job out of its present site.
+    fn depart(&mut self, slot: Slot) {
+        self.spend_freshness(slot);
+        let site = self.jobs[slot].site;
+        self.sites[site].jobs -= 1;
+        self.touch(site);
+    }
+
+    /// Sets a job on another hop, without routing it yet.
+    pub(super) fn move_to(&mut self, slot: Slot, hop: Hop) {
+        self.leave(slot);
+        self.depart(slot);
+        let request = self.jobs[slot].request.clone();
+        let (site, origin, settings) = self.locate(&hop.url, &request);
+        let job = &mut self.jobs[slot];
+        (job.hop, job.site, job.origin, job.settings) = (hop, site, origin, settings);
+        job.auth = super::auth::Progress::default();
+        job.tries.stale_repeat = false;
+    }
+
+    /// Starts a hop: to the cache if that may answer, or else to the network.
+    pub(super) fn route(&mut self, slot: Slot) {
+        let job = &self.jobs[slot];
+        if !job.hop.reach.allows_name(&job.hop.url) {
+            let message = format!(
+                "a public server pointed at the private address {}; allow private addresses if you trust it",
+                crate::site_name(&job.hop.url)
+            );
+            self.fail(slot, Failure::new(FailureKind::PrivateAddress, message));
+        } else if !self.consults_cache(slot) {
+            self.route_to_network(slot);
+        }
+    }
+
+    /// Queues a hop that the cache has not answered, if robots.txt allows it.
+    pub(super) fn route_to_network(&mut self, slot: Slot) {
+        // One that has had a turn is nearer its end, and has waited longer, than those that have not.
+        self.queue(slot, !self.jobs[slot].fresh);
+    }
+
+    /// Puts a job back at the front of its queue, to send the same hop once more.
+    pub(super) fn route_again(&mut self, slot: Slot) {
+        self.queue(slot, true);
+    }
+
+    fn queue(&mut self, slot: Slot, at_front: bool) {
+        if let Some(failure) = self.reason_to_stop(slot) {
+            return self.fail(slot, failure);
+        }
+        if self.passes_robots(slot) {
+            let ticket = self.enter(slot, State::Queued);
+            let site = self.jobs[slot].site;
+            let queue = &mut self.sites[site].queue;
+            if at_front {
+                queue.push_front(ticket)
+            } else {
+                queue.push_back(ticket)
+            }
+            self.touch(site);
+        }
+    }
+
+    /// Whether the job at the front of a queue should wait there. If not, it is moved on.
+    pub(super) fn may_stay_queued(&mut self, slot: Slot) -> bool {
+        if self.parks(slot) {
+            return false;
+        } else if self.was_cached_meanwhile(slot) {
+            self.route(slot);
+        } else if let Some(failure) = self.reason_not_to_wait(slot) {
+            self.fail(slot, failure);
+        } else if self.jobs[slot].allowed_until.is_some_and(|until| until <= self.now.mono) {
+            self.route_again(slot);
+        } else {
+            return true;
+        }
+        false
+    }
+
+    fn reason_not_to_wait(&self, slot: Slot) -> Option<Failure> {
+        let job = &self.jobs[slot];
+        let site = &self.sites[job.site];
+        if let Some(failure) = site.health.down(self.now) {
+            return Some(failure);
+        }
+        let (pause, reason) = self.pauses(slot).host;
+        let delayed = site.pace.last_answer().filter(|_| reason == Wait::CrawlDelay);
+        let imposed = delayed
+            .map(|answer| (answer + pause, reason))
+            .into_iter()
+            .fold(self.sites[site.budget].held(), Ord::max);
+        self.deferral(slot, imposed)
+    }
+
+    pub(super) fn cancel(&mut self, id: RequestId) {
+        if let Some(slot) = self.jobs.slot_of(id) {
+            self.fail(slot, Failure::new(FailureKind::Cancelled, "cancelled"));
+        }
+    }
+
+    pub(super) fn fail(&mut self, slot: Slot, failure: Failure) {
+        self.finish(slot, Err(failure));
+    }
+
+    /// Ends a job, whatever its state.
+    pub(super) fn finish(&mut self, slot: Slot, mut result: Result<Response, Failure>) {
+        let job = self.retire(slot);
+        if let Purpose::RobotsTxt(origin) = job.purpose {
+            return self.on_robots_txt(origin, &job, result);
+        }
+        if job.settings.error_body != Some(true)
+            && let Err(Failure { response: Some(response), .. }) = &mut result
+        {
+            response.body = bytes::Bytes::new();
+        }
+        let tally = &mut self.sites[job.site].tally;
+        *(if result.is_ok() { &mut tally.succeeded } else { &mut tally.failed }) += 1;
+        let started = job.started.unwrap_or(self.now);
+        let outcome = Outcome {
+            result,
+            url: job.hop.url,
+            tries: job.tries.made(),
+            started: started.wall,
+            elapsed: self.now.mono - started.mono,
+            may_have_acted: job.tries.may_have_acted,
+        };
+        self.announce(job.purpose, job.request.flow, outcome, job.settings.log != Some(false));
+    }
+
+    /// Takes a job out of the door, with all that it holds.
+    pub(super) fn retire(&mut self, slot: Slot) -> Job {
+        if let State::Flying(permit) = self.jobs[slot].state {
+            self.abandon(permit);
+        }
+        let state = self.leave(slot);
+        self.unwatch_cache(slot);
+        self.settle_cookies(slot, false);
+        self.depart(slot);
+        let job = self.jobs.remove(slot);
+        if !job.is_robots_txt() {
+            self.leave_flow(job.request.flow);
+        }
+        if matches!(state, State::AwaitingRobots) {
+            self.drop_unwanted_robots_txt(job.origin);
+        }
+        job
+    }
+
+    fn announce(&mut self, purpose: Purpose, flow: crate::Flow, outcome: Outcome, logged: bool) {
+        if let Err(failure) = &outcome.result
+            && !matches!(failure.kind, FailureKind::Stopped | FailureKind::Cancelled)
+        {
+            self.last_failure = Some(failure.summary());
+            if logged {
+                self.log(log::Level::Info, || log::Entry::GaveUp {
+                    url: Redacted::url(&outcome.url),
+                    outcome: failure.summary(),
+                });
+            }
+        }
+        match (purpose, outcome) {
+            (Purpose::Page(id), outcome) => self.report(flow, Report::Finished(id, outcome)),
+            (Purpose::Rules(id), Outcome { result: Err(failure), .. }) => {
+                self.report(flow, Report::Rules(id, Err(failure)))
+            }
+            _ => {}
+        }
+    }
+}
+
+pub(super) fn check(request: &Request) -> Result<(), Failure> {
+    check_url(&request.url)?;
+    let nameless = |value| super::headers::agent_in(value).is_none();
+    if request.method == Method::CONNECT {
+        Err(invalid("CONNECT fetches nothing; to go through a proxy, name it in the settings"))
+    } else if request.headers.len() > MAX_HEADERS {
+        Err(invalid(format!("the request has over {MAX_HEADERS} headers")))
+    } else if request.headers.get(http::header::USER_AGENT).is_some_and(nameless) {
+        Err(invalid(crate::ConfigError::UserAgent.to_string()))
+    } else {
+        Ok(())
+    }
+}
+
+/// Takes from a URL what is never sent as part of it.
+pub(super) fn strip(url: &mut Url) {
+    // These fail only for URLs without a host, which have neither.
+    let _ = (url.set_password(None), url.set_username(""));
+    url.set_fragment(None);
+}

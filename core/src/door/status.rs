@@ -1,0 +1,116 @@
+//! What the caller can ask about the door's state.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use url::Url;
+
+use super::Politeness;
+use super::site::{SiteKey, membership};
+use crate::{Failure, Limits, Moment, Wait, site_name};
+
+/// A site's counts. They start over if it is forgotten; see [`Config::idle_sites`](crate::Config).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Tally {
+    /// Requests that it may have received, of any kind.
+    pub sent: u64,
+    /// Tries that failed transiently.
+    pub failed_tries: u64,
+    /// The callers' requests that ended here in success, from the cache too.
+    pub succeeded: u64,
+    /// Those that ended here in failure.
+    pub failed: u64,
+}
+
+/// How one site stands.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SiteStatus {
+    /// Its name.
+    pub site: Arc<str>,
+    /// Its counts.
+    pub tally: Tally,
+    /// Unfinished requests inside the door whose present hop is here, robots.txt included.
+    pub unfinished: usize,
+    /// Tries in flight.
+    pub in_flight: usize,
+    /// The longer of the configured pause and Crawl-delay.
+    pub pause: Duration,
+    /// A moving average of its time to the first byte.
+    pub latency: Duration,
+    /// When its next request or retry may go, and what that waits for, if it is a matter of time.
+    pub next_turn: Option<(Moment, Wait)>,
+}
+
+/// The limits that govern a URL.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Governing {
+    /// The name of the budget: an entry of [`Hosts`](crate::Hosts), a domain, or the host itself.
+    pub name: String,
+    /// The configured pause. Crawl-delay applies on top.
+    pub pause: Duration,
+    /// The other limits.
+    pub limits: Limits,
+    /// The slots of that budget that are held now.
+    pub held: usize,
+}
+
+impl Politeness {
+    /// The number of requests that may have reached a server: pages, hops, retries and robots.txt.
+    pub fn sent(&self) -> u64 {
+        self.gate.sent
+    }
+
+    /// The number of the callers' requests that have not ended.
+    pub fn unfinished(&self) -> usize {
+        self.jobs.unfinished()
+    }
+
+    /// Whether there is no request, try or backlog left.
+    pub fn is_idle(&self) -> bool {
+        self.unfinished() == 0 && self.flights.is_empty() && self.backlogs.is_empty()
+    }
+
+    /// The failure of the last request that failed, without its response.
+    pub fn last_failure(&self) -> Option<&Failure> {
+        self.last_failure.as_ref()
+    }
+
+    /// How the site of this name stands, if the door knows it.
+    pub fn site(&self, name: &str) -> Option<SiteStatus> {
+        self.sites.find(name).map(|site| self.site_status(site))
+    }
+
+    /// How each site that the door knows stands.
+    pub fn sites(&self) -> impl Iterator<Item = SiteStatus> {
+        self.sites.keys().map(|site| self.site_status(site))
+    }
+
+    /// The limits that govern `url`, and how much of them is in use.
+    pub fn governing(&self, url: &Url) -> Governing {
+        let member = membership(&self.config, site_name(url));
+        let own = self.sites.profile(&self.config, site_name(url));
+        Governing {
+            name: member.name.to_owned(),
+            pause: own.pause(&own.settings),
+            limits: self.sites.profile(&self.config, member.name).limits.clone(),
+            held: self.sites.find_budget(&member).map_or(0, |budget| self.sites[budget].in_flight),
+        }
+    }
+
+    fn site_status(&self, key: SiteKey) -> SiteStatus {
+        let site = &self.sites[key];
+        let retry = site.last_retry.filter(|(until, _)| *until > self.now.mono && site.jobs > 0);
+        SiteStatus {
+            site: site.name.clone(),
+            tally: site.tally,
+            unfinished: site.jobs,
+            in_flight: site.in_flight,
+            pause: site.profile.pause(&site.profile.settings).max(site.crawl_delay),
+            latency: site.health.latency(),
+            next_turn: site.schedule.next_turn().or(retry),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! The door joined to the transport: all that a driver with sockets has to run.
+
+use crate::transport::{Input, NetAction, NetEvent, Output, Transport};
+use crate::{
+    Action, Event, Flow, Misuse, Moment, Now, Politeness, Report, Ticket, Wait, cache, log,
+};
+
+/// [`Politeness`] and [`Transport`] as one state machine. The production loop and the simulator
+/// both run this, so no decision differs between them.
+pub struct Fetcher {
+    door: Politeness,
+    transport: Transport,
+}
+
+/// What a [`Fetcher`] wants of its driver: the door's [`Action`]s, with sockets in place of tries.
+#[derive(Debug)]
+pub enum Task {
+    /// Do this on the network before polling again, and report back with [`Fetcher::handle_net`].
+    Net(NetAction),
+    /// As [`Action::Report`].
+    Report(Flow, Report),
+    /// As [`Action::CacheRead`].
+    CacheRead(Ticket, cache::Key),
+    /// As [`Action::CacheWrite`].
+    CacheWrite(Box<cache::Entry>),
+    /// As [`Action::Log`].
+    Log(Box<log::Record>),
+    /// As [`Action::Sleep`]. Idle connections have deadlines too, so `until` may be set even when
+    /// the reason is [`Wait::Idle`].
+    Sleep {
+        /// When to poll again; `None` if only an event can bring more work.
+        until: Option<Moment>,
+        /// What the door is waiting for.
+        reason: Wait,
+    },
+}
+
+impl Fetcher {
+    /// Joins a door to a transport.
+    pub fn new(door: Politeness, transport: Transport) -> Self {
+        Self { door, transport }
+    }
+
+    /// The door, to ask how things stand.
+    pub fn door(&self) -> &Politeness {
+        &self.door
+    }
+
+    /// Takes in an event from the caller or a store.
+    ///
+    /// # Errors
+    /// As [`Politeness::handle`].
+    pub fn handle(&mut self, now: Now, event: Event) -> Result<(), Misuse> {
+        self.door.handle(now, event)
+    }
+
+    /// Takes in an event from the network. Read the clock for `now` after the event has happened.
+    pub fn handle_net(&mut self, now: Now, event: NetEvent) {
+        self.transport.handle(now.mono, Input::Net(event));
+    }
+
+    /// The next thing to do. Call it until it says [`Task::Sleep`].
+    pub fn poll(&mut self, now: Now) -> Task {
+        loop {
+            // The door goes first, so that the transport has every order before it writes.
+            let (turn, reason) = match self.door.poll(now) {
+                Action::Send(permit, request) => {
+                    self.transport.handle(now.mono, Input::Send(permit, request));
+                    continue;
+                }
+                Action::Order(order) => {
+                    self.transport.handle(now.mono, Input::Order(order));
+                    continue;
+                }
+                Action::Report(flow, report) => return Task::Report(flow, report),
+                Action::CacheRead(ticket, key) => return Task::CacheRead(ticket, key),
+                Action::CacheWrite(entry) => return Task::CacheWrite(entry),
+                Action::Log(record) => return Task::Log(record),
+                Action::Sleep { until, reason } => (until, reason),
+            };
+            match self.transport.poll(now.mono) {
+                Output::Step(permit, step) => {
+                    let handled = self.door.handle(now, Event::Step(permit, step));
+                    debug_assert_eq!(handled, Ok(()), "the transport reports steps in order");
+                }
+                Output::Net(action) => return Task::Net(action),
+                Output::Sleep { until } => {
+                    return Task::Sleep { until: turn.into_iter().chain(until).min(), reason };
+                }
+            }
+        }
+    }
+}

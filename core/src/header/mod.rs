@@ -1,0 +1,43 @@
+//! Reading header values, as leniently as real servers need.
+
+mod date;
+pub(crate) mod quota;
+pub(crate) mod range;
+pub(crate) mod retry_after;
+
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderName};
+
+/// Puts the headers of `layer` that pass `keep` in place of those of the same names.
+pub(crate) fn overlay(
+    headers: &mut HeaderMap,
+    layer: &HeaderMap,
+    keep: impl Fn(&HeaderName) -> bool,
+) {
+    for name in layer.keys().filter(|name| keep(name)) {
+        headers.remove(name);
+        for value in layer.get_all(name) {
+            // A map that already has tens of thousands of names takes no more.
+            let _ = headers.try_append(name, value.clone());
+        }
+    }
+}
+
+/// A number of seconds in decimal, with or without a fraction. A huge one is a very long time.
+fn seconds(text: &str) -> Option<Duration> {
+    let number = text
+        .parse()
+        .ok()
+        .filter(|_| text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.'))?;
+    Some(Duration::try_from_secs_f64(number).unwrap_or(Duration::MAX))
+}
+
+#[cfg(test)]
+fn headers(lines: &[&str]) -> HeaderMap {
+    lines
+        .iter()
+        .map(|line| line.split_once(':').unwrap())
+        .map(|(name, value)| crate::parse_header(name, value).unwrap())
+        .collect()
+}
