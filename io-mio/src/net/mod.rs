@@ -4,6 +4,8 @@
 mod limit;
 mod resolver;
 mod socket;
+#[cfg(test)]
+mod tests;
 mod tls;
 
 use std::collections::VecDeque;
