@@ -1,0 +1,145 @@
+//! An entry as a row of the table, with a checksum, since SQLite does not notice changed content.
+
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use politeness::Reach;
+use politeness::cache::{Entry, Key};
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, Row, params_from_iter};
+
+/// The body comes last, so that listings never read it. Ids are not reused, so they give the order of writing.
+pub(super) const SCHEMA: &str = "
+    CREATE TABLE entries (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        checksum INTEGER,
+        slot INTEGER,
+        key BLOB,
+        variant BLOB,
+        method TEXT,
+        url TEXT,
+        stored INTEGER,
+        status INTEGER,
+        public_only INTEGER,
+        next BLOB,
+        headers BLOB,
+        body BLOB
+    );
+    CREATE INDEX entries_by_slot ON entries (slot);";
+
+/// The columns after `id` and `checksum`.
+type Fields<'a> = [ValueRef<'a>; 11];
+
+/// The start of a key. An index of these is a fraction of the size of one of whole keys.
+pub(super) fn slot(key: Key) -> i64 {
+    key.0.iter().take(8).fold(0, |slot, &byte| slot << 8 | i64::from(byte))
+}
+
+pub(super) fn id(row: &Row<'_>) -> rusqlite::Result<i64> {
+    row.get(0)
+}
+
+pub(super) fn nanoseconds(time: SystemTime) -> i64 {
+    time.duration_since(SystemTime::UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_nanos()
+        .try_into()
+        .unwrap_or(i64::MAX)
+}
+
+pub(super) fn time(nanoseconds: i64) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_nanos(nanoseconds.try_into().unwrap_or(0))
+}
+
+pub(super) fn write<'a>(
+    db: &Connection,
+    entries: impl Iterator<Item = &'a Entry>,
+) -> rusqlite::Result<()> {
+    let mut delete =
+        db.prepare_cached("DELETE FROM entries WHERE slot = ? AND key = ? AND variant = ?")?;
+    let mut insert =
+        db.prepare_cached("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+    let mut headers = Vec::new();
+    for entry in entries {
+        headers.clear();
+        for (name, value) in &entry.headers {
+            for piece in [name.as_str().as_bytes(), b":", value.as_bytes(), b"\n"] {
+                headers.extend_from_slice(piece);
+            }
+        }
+        let fields: Fields<'_> = [
+            ValueRef::Integer(slot(entry.key)),
+            ValueRef::Blob(&entry.key.0),
+            ValueRef::Blob(&entry.variant.0),
+            entry.method.as_str().into(),
+            entry.url.as_str().into(),
+            ValueRef::Integer(nanoseconds(entry.stored)),
+            ValueRef::Integer(entry.status.as_u16().into()),
+            ValueRef::Integer((entry.reach == Reach::PublicOnly).into()),
+            entry.next.as_ref().map_or(ValueRef::Null, |next| ValueRef::Blob(&next.0)),
+            ValueRef::Blob(&headers),
+            ValueRef::Blob(&entry.body),
+        ];
+        delete.execute(params_from_iter(&fields[..3]))?;
+        insert.execute(params_from_iter([checksum(&fields)].into_iter().chain(fields)))?;
+    }
+    Ok(())
+}
+
+/// The entry in a row of `SELECT *`, unless it is damaged.
+pub(super) fn read(row: &Row<'_>) -> Option<Entry> {
+    let column = |index| row.get_ref(index).unwrap_or(ValueRef::Null);
+    let fields: Fields<'_> = std::array::from_fn(|index| column(index + 2));
+    if column(1) != checksum(&fields) {
+        return None;
+    }
+    let [_slot, key, variant, method, url, stored, status, public_only, next, headers, body] =
+        fields;
+    let as_key = |field: ValueRef<'_>| Some(Key(field.as_blob().ok()?.try_into().ok()?));
+    Some(Entry {
+        key: as_key(key)?,
+        variant: as_key(variant)?,
+        method: method.as_str().ok()?.parse().ok()?,
+        url: url.as_str().ok()?.to_owned(),
+        stored: time(stored.as_i64().ok()?),
+        status: StatusCode::from_u16(status.as_i64().ok()?.try_into().ok()?).ok()?,
+        headers: parse_headers(&Bytes::copy_from_slice(headers.as_blob().ok()?))?,
+        body: Bytes::copy_from_slice(body.as_blob().ok()?),
+        reach: if public_only == ValueRef::Integer(0) {
+            Reach::Anywhere
+        } else {
+            Reach::PublicOnly
+        },
+        next: as_key(next),
+    })
+}
+
+fn parse_headers(lines: &Bytes) -> Option<HeaderMap> {
+    let mut headers = HeaderMap::with_capacity(12);
+    let mut start = 0;
+    for end in memchr::memchr_iter(b'\n', lines) {
+        let colon = start + memchr::memchr(b':', &lines[start..end])?;
+        let name = HeaderName::from_bytes(&lines[start..colon]).ok()?;
+        headers
+            .try_append(name, HeaderValue::from_maybe_shared(lines.slice(colon + 1..end)).ok()?)
+            .ok()?;
+        start = end + 1;
+    }
+    Some(headers)
+}
+
+/// CRC-32 of each number, and of each text or blob with its length in front.
+fn checksum(fields: &Fields<'_>) -> ValueRef<'static> {
+    let mut sum = crc32fast::Hasher::new();
+    for field in fields {
+        let (number, bytes) = match *field {
+            ValueRef::Integer(number) => (number, &[][..]),
+            ValueRef::Text(bytes) | ValueRef::Blob(bytes) => (bytes.len() as i64, bytes),
+            ValueRef::Null | ValueRef::Real(_) => (-1, &[][..]),
+        };
+        sum.update(&number.to_le_bytes());
+        sum.update(bytes);
+    }
+    ValueRef::Integer(sum.finalize().into())
+}

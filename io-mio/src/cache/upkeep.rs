@@ -1,0 +1,174 @@
+//! Listing, showing, removing and pruning entries.
+
+use std::ops::ControlFlow;
+use std::time::SystemTime;
+
+use http::{Method, StatusCode};
+use politeness::cache::Entry;
+use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior};
+
+use super::{CacheError, SqliteCache, row};
+
+/// How many entries go in one transaction, so that running fetchers are not kept waiting.
+const DELETE_BATCH: usize = 2000;
+
+/// Some of a cache's entries. URLs are compared as they are stored: parsed, without a fragment, and
+/// [`Redacted`](politeness::Redacted).
+#[derive(Clone, Copy, Debug)]
+pub enum Selection<'a> {
+    /// Every entry.
+    All,
+    /// Those for one URL, whatever their method, body, credentials and variant.
+    Url(&'a str),
+    /// Those whose URL starts with this.
+    Prefix(&'a str),
+}
+
+impl<'a> Selection<'a> {
+    /// An SQL condition and its parameter.
+    fn condition(self) -> (&'static str, [&'a str; 1]) {
+        match self {
+            Self::All => ("?1 = ''", [""]),
+            Self::Url(url) => ("url = ?1", [url]),
+            Self::Prefix(prefix) => ("substr(url, 1, length(?1)) = ?1", [prefix]),
+        }
+    }
+}
+
+/// An entry without its headers and body.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Summary {
+    /// The request's method.
+    pub method: Method,
+    /// The request's URL, redacted.
+    pub url: String,
+    /// When the response came, or was last revalidated.
+    pub stored: SystemTime,
+    /// The response's status.
+    pub status: StatusCode,
+    /// The length of its body.
+    pub bytes: u64,
+}
+
+/// What was taken out of the cache.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Removed {
+    /// The number of entries.
+    pub entries: u64,
+    /// The length of their bodies together.
+    pub bytes: u64,
+}
+
+impl SqliteCache {
+    /// Hands `each` the selected entries in the order of writing, until it breaks. Bodies are not read or checked.
+    pub fn list(
+        &mut self,
+        selection: Selection<'_>,
+        mut each: impl FnMut(Summary) -> ControlFlow<()>,
+    ) -> Result<(), CacheError> {
+        let (condition, parameter) = selection.condition();
+        let sql = format!(
+            "SELECT method, url, stored, status, length(body) FROM entries WHERE {condition} ORDER BY id"
+        );
+        self.with_db(|db| {
+            for found in db.prepare(&sql)?.query_map(parameter, |found| Ok(summary(found)))? {
+                if found?.is_some_and(|summary| each(summary).is_break()) {
+                    break;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// The last written of the selected entries that is not damaged.
+    pub fn newest(&mut self, selection: Selection<'_>) -> Result<Option<Entry>, CacheError> {
+        let (condition, parameter) = selection.condition();
+        let sql = format!("SELECT * FROM entries WHERE {condition} ORDER BY id DESC");
+        self.with_db(|db| {
+            db.prepare(&sql)?
+                .query_map(parameter, |found| Ok(row::read(found)))?
+                .find_map(Result::transpose)
+                .transpose()
+        })
+    }
+
+    /// Removes the selected entries and shrinks the file.
+    pub fn remove(&mut self, selection: Selection<'_>) -> Result<Removed, CacheError> {
+        let (condition, parameter) = selection.condition();
+        let sql = format!("SELECT id FROM entries WHERE {condition}");
+        self.with_db(|db| {
+            let ids: Vec<_> =
+                db.prepare(&sql)?.query_map(parameter, row::id)?.collect::<Result<_, _>>()?;
+            delete_and_shrink(db, &ids)
+        })
+    }
+
+    /// Removes damaged entries, those stored `before` a time, and then the first written until the bodies left come to
+    /// at most `max_bytes`. Reads the whole cache, and shrinks the file.
+    pub fn prune(
+        &mut self,
+        before: Option<SystemTime>,
+        max_bytes: Option<u64>,
+    ) -> Result<Removed, CacheError> {
+        let mut total = 0;
+        let mut stays = |entry: Entry| {
+            before.is_none_or(|before| entry.stored >= before) && {
+                total += entry.body.len() as u64;
+                max_bytes.is_none_or(|max| total <= max)
+            }
+        };
+        self.with_db(|db| {
+            let doomed = |found: &Row<'_>| {
+                (!row::read(found).is_some_and(&mut stays)).then(|| row::id(found)).transpose()
+            };
+            let mut select = db.prepare("SELECT * FROM entries ORDER BY id DESC")?;
+            let ids: Vec<_> = select
+                .query_map([], doomed)?
+                .filter_map(Result::transpose)
+                .collect::<Result<_, _>>()?;
+            drop(select);
+            delete_and_shrink(db, &ids)
+        })
+    }
+}
+
+fn summary(found: &Row<'_>) -> Option<Summary> {
+    Some(Summary {
+        method: found.get_ref(0).ok()?.as_str().ok()?.parse().ok()?,
+        url: found.get(1).ok()?,
+        stored: row::time(found.get(2).ok()?),
+        status: StatusCode::from_u16(found.get(3).ok()?).ok()?,
+        bytes: found.get::<_, u32>(4).ok()?.into(),
+    })
+}
+
+pub(super) fn delete(db: &mut Connection, ids: &[i64]) -> rusqlite::Result<Removed> {
+    let mut removed = Removed::default();
+    for ids in ids.chunks(DELETE_BATCH) {
+        let batch = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        for id in ids {
+            let mut delete = batch.prepare_cached(
+                "DELETE FROM entries WHERE id = ? RETURNING ifnull(length(body), 0)",
+            )?;
+            if let Some(bytes) =
+                delete.query_row([id], |found| found.get::<_, u32>(0)).optional()?
+            {
+                removed.entries += 1;
+                removed.bytes += u64::from(bytes);
+            }
+        }
+        batch.commit()?;
+    }
+    Ok(removed)
+}
+
+fn delete_and_shrink(db: &mut Connection, ids: &[i64]) -> rusqlite::Result<Removed> {
+    let removed = delete(db, ids)?;
+    // It yields a row for each page that it gives back, and works only as they are fetched.
+    let mut shrink = db.prepare("PRAGMA incremental_vacuum(4096)")?;
+    while shrink.query_map([], |_| Ok(()))?.try_fold(0, |pages, page| page.map(|()| pages + 1))? > 0
+    {
+    }
+    db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
+    Ok(removed)
+}
