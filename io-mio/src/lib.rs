@@ -2,6 +2,8 @@
 
 pub mod backlog;
 pub mod cache;
+pub mod cookies;
 pub mod download;
 #[allow(dead_code, unused_imports)]
 mod net;
+pub mod netrc;
