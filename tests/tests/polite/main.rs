@@ -1,0 +1,1 @@
+//! The real binary against servers on loopback. Each module is named for a behaviour.
