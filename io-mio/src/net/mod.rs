@@ -69,7 +69,7 @@ impl Network {
     /// Never blocks. Whatever comes of it, a failure too, comes as an event.
     pub fn perform(&mut self, action: NetAction) {
         match action {
-            NetAction::Lookup(id, name) => self.events.extend(self.resolver.ask(id, name)),
+            NetAction::Lookup(id, name) => self.resolver.ask(id, name),
             NetAction::Connect(id, address) => {
                 if self.sockets.len() <= id.slot() {
                     self.sockets.resize_with(id.slot() + 1, || None);

@@ -2,74 +2,43 @@
 
 use std::collections::VecDeque;
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::sync::{Arc, Mutex};
-use std::thread;
 
 use dns_lookup::LookupErrorKind;
 use mio::Waker;
 use politeness::transport::{LookupError, LookupId, NetEvent};
 
+use crate::pool::Pool;
+
 pub(super) const MOST_THREADS: usize = 64;
 
-type Question = (LookupId, Arc<str>);
 type Ask = fn(&str) -> Result<Vec<IpAddr>, LookupError>;
 
-/// Dropping it waits for no thread: each ends when its lookup does.
 pub(super) struct Resolver {
-    questions: Sender<Question>,
+    threads: Pool,
+    answered: Sender<NetEvent>,
     answers: Receiver<NetEvent>,
-    worker: Worker,
-    threads: usize,
-    unanswered: usize,
-}
-
-#[derive(Clone)]
-struct Worker {
-    questions: Arc<Mutex<Receiver<Question>>>,
-    answers: Sender<NetEvent>,
     waker: Arc<Waker>,
     ask: Ask,
 }
 
 impl Resolver {
     pub fn new(waker: Arc<Waker>, ask: Ask) -> Self {
-        let (questions, asked) = channel();
         let (answered, answers) = channel();
-        let worker =
-            Worker { questions: Arc::new(Mutex::new(asked)), answers: answered, waker, ask };
-        Self { questions, answers, worker, threads: 0, unanswered: 0 }
+        Self { threads: Pool::new("resolver", MOST_THREADS), answered, answers, waker, ask }
     }
 
-    /// Starts a lookup. Returns its failure at once if no thread can be had.
-    pub fn ask(&mut self, id: LookupId, name: Arc<str>) -> Option<NetEvent> {
-        if self.threads <= self.unanswered && self.threads < MOST_THREADS {
-            let worker = self.worker.clone();
-            let started = thread::Builder::new().name("resolver".into()).spawn(|| worker.run());
-            self.threads += usize::from(started.is_ok());
-        }
-        if self.threads == 0 || self.questions.send((id, name)).is_err() {
-            return Some(NetEvent::Resolved(id, Err(LookupError::Temporary)));
-        }
-        self.unanswered += 1;
-        None
+    pub fn ask(&mut self, id: LookupId, name: Arc<str>) {
+        let (ask, answered, waker) = (self.ask, self.answered.clone(), self.waker.clone());
+        self.threads.run(move || {
+            // Either fails only if the loop has ended, and then nobody wants the answer.
+            let _ = (answered.send(NetEvent::Resolved(id, ask(&name))), waker.wake());
+        });
     }
 
     pub fn collect(&mut self, events: &mut VecDeque<NetEvent>) {
-        for answer in self.answers.try_iter() {
-            self.unanswered -= 1;
-            events.push_back(answer);
-        }
-    }
-}
-
-impl Worker {
-    fn run(self) -> Option<()> {
-        loop {
-            let (id, name) = self.questions.lock().ok()?.recv().ok()?;
-            self.answers.send(NetEvent::Resolved(id, (self.ask)(&name))).ok()?;
-            self.waker.wake().ok()?;
-        }
+        events.extend(self.answers.try_iter());
     }
 }
 

@@ -1,0 +1,167 @@
+//! Many requests with one consumer.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use politeness::{Answer, Event, Flow, FlowControl, Report, Request, RequestId, Ticket};
+
+use super::hooks::{self, Hooks};
+use super::{Client, next};
+use crate::RetryPolicy;
+use crate::event_loop::{Collected, Command, Mailbox};
+
+/// Waking the loop costs more than a request does, so commands go to it this many at a time.
+const OUTBOX: usize = 256;
+
+/// A [`Flow`] of requests: push them in, and take the door's [`Report`]s out.
+///
+/// Fetching slows to the pace at which reports are taken; nothing times out meanwhile, and other
+/// batches go on. A streamed body that is left unread keeps its site's slot. Dropping a batch
+/// cancels what is left of it.
+pub struct Batch {
+    client: Client,
+    flow: Flow,
+    mailbox: Arc<Mailbox>,
+    outbox: Vec<Command>,
+    reports: VecDeque<Report>,
+    hooks: Hooks,
+}
+
+/// Ends a wait in [`Batch::next`] from another thread.
+#[derive(Clone)]
+pub struct Interrupt(Arc<Mailbox>);
+
+impl Interrupt {
+    /// Makes the present or next wait end with `None`.
+    pub fn wake(&self) {
+        self.0.interrupt();
+    }
+}
+
+impl Batch {
+    pub(super) fn open(client: Client) -> Self {
+        let flow = Flow(next(&client.0.flows));
+        let mailbox = Arc::<Mailbox>::default();
+        let hooks =
+            Hooks::new(client.0.hooks.clone(), flow, client.0.inbox.clone(), mailbox.clone());
+        Self {
+            client,
+            flow,
+            outbox: vec![Command::Open(flow, mailbox.clone())],
+            mailbox,
+            reports: VecDeque::new(),
+            hooks,
+        }
+    }
+
+    /// Adds a request, under the client's policy if it has one. It ends in one [`Report::Finished`].
+    /// Ids count up.
+    pub fn push(&mut self, request: Request) -> RequestId {
+        self.push_under(request, None)
+    }
+
+    /// Adds a request under a policy of its own.
+    pub fn push_with(&mut self, request: Request, policy: Arc<dyn RetryPolicy>) -> RequestId {
+        self.push_under(request, Some(policy))
+    }
+
+    fn push_under(
+        &mut self,
+        mut request: Request,
+        policy: Option<Arc<dyn RetryPolicy>>,
+    ) -> RequestId {
+        let id = self.adopt(&mut request);
+        self.hooks.attach(id, &mut request, policy);
+        self.tell(Event::Wanted(id, request));
+        id
+    }
+
+    /// Asks for the robots.txt rules that govern a request. It ends in one [`Report::Rules`].
+    pub fn push_rules(&mut self, mut request: Request) -> RequestId {
+        let id = self.adopt(&mut request);
+        self.tell(Event::WantedRules(id, request));
+        id
+    }
+
+    fn adopt(&self, request: &mut Request) -> RequestId {
+        request.flow = self.flow;
+        RequestId(next(&self.client.0.ids))
+    }
+
+    /// Says whether requests for `site` are kept outside; see [`Event::Backlog`].
+    pub fn backlog(&mut self, site: impl Into<Arc<str>>, more: bool) {
+        self.tell(Event::Backlog { flow: self.flow, site: site.into(), more });
+    }
+
+    /// Answers a [`Report::Ask`].
+    pub fn answer(&mut self, ticket: Ticket, answer: Answer) {
+        self.tell(Event::Answer(ticket, answer));
+        self.flush();
+    }
+
+    /// Cancels a request. Unless it has ended already, it ends as cancelled.
+    pub fn cancel(&mut self, id: RequestId) {
+        self.tell(Event::Cancel(id));
+        self.flush();
+    }
+
+    /// Lets tries in flight finish, and ends all else as stopped; see [`FlowControl::Stop`].
+    pub fn stop(&mut self) {
+        self.tell(Event::Flow(self.flow, FlowControl::Stop));
+        self.flush();
+    }
+
+    /// A handle with which another thread can end a wait in [`next`](Self::next).
+    pub fn waker(&self) -> Interrupt {
+        Interrupt(self.mailbox.clone())
+    }
+
+    /// Hands what was pushed to the door now. [`next`](Self::next) does so before it waits.
+    pub fn flush(&mut self) {
+        if !self.outbox.is_empty() {
+            self.client.0.inbox.send(self.outbox.drain(..));
+        }
+    }
+
+    fn tell(&mut self, event: Event) {
+        self.outbox.push(Command::Event(event));
+        if self.outbox.len() >= OUTBOX {
+            self.flush();
+        }
+    }
+
+    /// The next report, or `None` if `timeout` passes or the [`waker`](Self::waker) is used first.
+    ///
+    /// # Panics
+    /// If the event loop has panicked, in a function that the caller gave it.
+    pub fn next(&mut self, timeout: Option<Duration>) -> Option<Report> {
+        let mut deadline = None;
+        loop {
+            while let Some(report) = self.reports.pop_front() {
+                if let Some(report) = self.hooks.intercept(report) {
+                    return Some(report);
+                }
+            }
+            self.flush();
+            deadline = deadline.or_else(|| Instant::now().checked_add(timeout?));
+            let inbox = &self.client.0.inbox;
+            if self.mailbox.collect(&mut self.reports, deadline, hooks::MOST_UNFINISHED, inbox)
+                == Collected::Nothing
+            {
+                return None;
+            }
+        }
+    }
+
+    /// The next report, if one is there already.
+    pub fn try_next(&mut self) -> Option<Report> {
+        self.next(Some(Duration::ZERO))
+    }
+}
+
+impl Drop for Batch {
+    fn drop(&mut self) {
+        self.client.0.inbox.send([Command::Close(self.flow)]);
+    }
+}

@@ -1,0 +1,212 @@
+//! Answers a batch's questions from the caller's policies and callbacks, on worker threads.
+//!
+//! Each batch has its own workers, so a hook that makes requests itself never waits for one that
+//! its own caller holds.
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex};
+
+use politeness::{
+    Answer, Challenge, Credentials, Event, FailedTry, FailureKind, Flow, FlowControl, Outcome,
+    Question, Recovery, Report, Request, RequestId, Response, Settings, Ticket,
+};
+
+use crate::event_loop::{Command, Inbox, Mailbox};
+use crate::policy::{HookError, Then, Undo};
+use crate::pool::Pool;
+use crate::{RetryPolicy, lock};
+
+const THREADS: usize = 16;
+/// With this many hooks unfinished, a batch takes no more reports, and so its flow is paused.
+pub(super) const MOST_UNFINISHED: usize = 4 * THREADS;
+
+type AskCredentials = Arc<dyn Fn(&Challenge) -> Option<Credentials> + Send + Sync>;
+
+#[derive(Clone, Default)]
+pub(super) struct Defaults {
+    pub policy: Option<Arc<dyn RetryPolicy>>,
+    pub credentials: Option<AskCredentials>,
+}
+
+/// A policy as it applies to one request.
+struct Case {
+    policy: Arc<dyn RetryPolicy>,
+    /// Puts the caller's state back as it was before the last verdict.
+    undo: Mutex<Option<Undo>>,
+}
+
+/// The way back from a worker.
+#[derive(Clone)]
+struct Replies {
+    flow: Flow,
+    inbox: Arc<Inbox>,
+    mailbox: Arc<Mailbox>,
+}
+
+impl Replies {
+    fn answer(&self, ticket: Ticket, answer: Result<Answer, String>) {
+        self.inbox.send([Command::Event(Event::Answer(
+            ticket,
+            answer.unwrap_or_else(Answer::HookFailed),
+        ))]);
+    }
+}
+
+pub(super) struct Hooks {
+    defaults: Defaults,
+    cases: BTreeMap<RequestId, Arc<Case>>,
+    /// Those who wait for the callback's answer, by origin.
+    challenged: Arc<Mutex<BTreeMap<String, Vec<Ticket>>>>,
+    workers: Option<Pool>,
+    /// One thread, so that two prompts never share a terminal.
+    prompter: Option<Pool>,
+    replies: Replies,
+}
+
+/// Runs a hook, and turns its error or panic into a message.
+fn guarded<T>(hook: impl FnOnce() -> Result<T, HookError>) -> Result<T, String> {
+    let result =
+        catch_unwind(AssertUnwindSafe(hook)).unwrap_or_else(|_| Err("a hook panicked".into()));
+    result.map_err(|error| error.to_string())
+}
+
+impl Hooks {
+    pub fn new(defaults: Defaults, flow: Flow, inbox: Arc<Inbox>, mailbox: Arc<Mailbox>) -> Self {
+        let replies = Replies { flow, inbox, mailbox };
+        Self {
+            defaults,
+            cases: BTreeMap::new(),
+            challenged: Arc::default(),
+            workers: None,
+            prompter: None,
+            replies,
+        }
+    }
+
+    /// Has `request` raise the questions that the hooks answer.
+    pub fn attach(
+        &mut self,
+        id: RequestId,
+        request: &mut Request,
+        policy: Option<Arc<dyn RetryPolicy>>,
+    ) {
+        request.asks.credentials |= self.defaults.credentials.is_some();
+        let Some(policy) = policy.or_else(|| self.defaults.policy.clone()) else { return };
+        (request.asks.judge, request.asks.recover) = (policy.judges(), true);
+        let wishes = Settings {
+            max_tries: policy.max_tries(),
+            log: (!policy.logs()).then_some(false),
+            ..Settings::default()
+        };
+        if wishes.max_tries.is_some() || wishes.log.is_some() {
+            request.settings = Some(Arc::new(
+                request.settings.as_deref().cloned().unwrap_or_default().over(&wishes),
+            ));
+        }
+        self.cases.insert(id, Arc::new(Case { policy, undo: Mutex::new(None) }));
+    }
+
+    /// Takes a report that is for a hook, or hands it back.
+    pub fn intercept(&mut self, report: Report) -> Option<Report> {
+        match report {
+            Report::Ask(_, ticket, Question::Credentials(challenge))
+                if self.defaults.credentials.is_some() =>
+            {
+                self.ask_credentials(ticket, challenge);
+            }
+            report if self.cases.is_empty() => return Some(report),
+            Report::Ask(id, ticket, Question::Judge { response, tries })
+                if self.cases.contains_key(&id) =>
+            {
+                let case = self.cases[&id].clone();
+                self.run(move |replies| {
+                    replies.answer(ticket, guarded(|| case.judge(&response, tries)))
+                });
+            }
+            Report::Ask(id, ticket, Question::Recover(failed)) if self.cases.contains_key(&id) => {
+                let case = self.cases[&id].clone();
+                self.run(move |replies| {
+                    replies.answer(ticket, guarded(|| case.recover(&failed, replies)))
+                });
+            }
+            Report::Finished(id, outcome) => match self.cases.remove(&id) {
+                Some(case) if has_run_out(&outcome) => self.run(move |replies| {
+                    replies.mailbox.deliver(&mut vec![Report::Finished(id, case.give_up(outcome))]);
+                }),
+                _ => return Some(Report::Finished(id, outcome)),
+            },
+            other => return Some(other),
+        }
+        None
+    }
+
+    fn run(&mut self, hook: impl FnOnce(&Replies) + Send + 'static) {
+        let replies = self.replies.clone();
+        replies.mailbox.hook_started();
+        self.workers.get_or_insert_with(|| Pool::new("hook", THREADS)).run(move || {
+            hook(&replies);
+            replies.mailbox.hook_finished();
+        });
+    }
+
+    fn ask_credentials(&mut self, ticket: Ticket, challenge: Challenge) {
+        let origin = challenge.url.origin().ascii_serialization();
+        let mut challenged = lock(&self.challenged);
+        let waiting = challenged.entry(origin.clone()).or_default();
+        waiting.push(ticket);
+        let Some(ask) = self.defaults.credentials.clone().filter(|_| waiting.len() == 1) else {
+            return;
+        };
+        drop(challenged);
+        let (challenged, replies) = (self.challenged.clone(), self.replies.clone());
+        self.prompter.get_or_insert_with(|| Pool::new("password", 1)).run(move || {
+            let answer = guarded(|| Ok(Answer::Credentials(ask(&challenge))));
+            for ticket in lock(&challenged).remove(&origin).unwrap_or_default() {
+                replies.answer(ticket, answer.clone());
+            }
+        });
+    }
+}
+
+/// Whether a request was tried, and failed for good.
+fn has_run_out(outcome: &Outcome) -> bool {
+    let is_final = |kind| !matches!(kind, FailureKind::Stopped | FailureKind::Cancelled);
+    outcome.tries > 0 && outcome.result.as_ref().is_err_and(|failure| is_final(failure.kind))
+}
+
+impl Case {
+    fn judge(&self, response: &Response, tries: u32) -> Result<Answer, HookError> {
+        *lock(&self.undo) = self.policy.checkpoint();
+        Ok(Answer::Verdict(self.policy.judge(response, tries)?))
+    }
+
+    fn recover(&self, failed: &FailedTry, replies: &Replies) -> Result<Answer, HookError> {
+        let rollback = self.policy.rollback();
+        let undo = lock(&self.undo).take();
+        if let Some(undo) = undo.filter(|_| rollback.state) {
+            undo();
+        }
+        let remedy = self.policy.after_error(failed)?;
+        if remedy.then == Then::StopRun {
+            replies.inbox.send([Command::Event(Event::Flow(replies.flow, FlowControl::Stop))]);
+        }
+        Ok(Answer::Recovery(Box::new(Recovery {
+            give_up: remedy.then != Then::GoOn,
+            headers: remedy.headers,
+            proxies: remedy.proxies,
+            referrer: (!rollback.referrer).then(|| failed.url.clone()),
+            restore_cookies: rollback.cookies,
+        })))
+    }
+
+    fn give_up(&self, mut outcome: Outcome) -> Outcome {
+        if let Err(failure) = &mut outcome.result
+            && let Err(message) = guarded(|| self.policy.give_up(&outcome.url, failure))
+        {
+            failure.message = format!("{message} (after: {failure})");
+            failure.kind = FailureKind::Rejected;
+        }
+        outcome
+    }
+}

@@ -1,0 +1,201 @@
+//! The blocking client.
+
+mod batch;
+mod builder;
+mod hooks;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+use std::{fmt, io};
+
+use politeness::{
+    Asks, Config, Delivery, Failure, Now, Outcome, Politeness, Report, Request, Response, Sink,
+};
+
+pub use self::batch::{Batch, Interrupt};
+pub use self::builder::{BuildError, Builder};
+use crate::RetryPolicy;
+use crate::download::{FileSink, Fingerprint};
+use crate::event_loop::{Command, Inbox};
+
+/// A polite, blocking HTTP client.
+///
+/// Clones are cheap and share one door, so each site's budget holds across threads. The door runs
+/// on a thread of its own, which ends with the last clone.
+#[derive(Clone)]
+pub struct Client(Arc<Shared>);
+
+struct Shared {
+    inbox: Arc<Inbox>,
+    /// The source of request ids and flows.
+    ids: AtomicU64,
+    flows: AtomicU64,
+    hooks: hooks::Defaults,
+    window: usize,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.inbox.send([Command::Stop]);
+        // Waiting for it lets the cache and the log be written out. Its panic has been shown already.
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+fn next(counter: &AtomicU64) -> u64 {
+    counter.fetch_add(1, Ordering::Relaxed)
+}
+
+impl Client {
+    /// A client with the default settings, for a collector that calls itself `user_agent`.
+    ///
+    /// # Errors
+    /// If the User-Agent is unusable, or the system refuses a thread or a poll.
+    pub fn new(user_agent: &str) -> Result<Self, BuildError> {
+        Self::builder(Config::new(user_agent)?).build()
+    }
+
+    /// Starts on a client with this configuration.
+    pub fn builder(config: Config) -> Builder {
+        Builder::new(config)
+    }
+
+    /// Fetches one URL, waiting for its site's turn and through any retries.
+    ///
+    /// # Errors
+    /// If there is no complete, successful response.
+    pub fn get(&self, url: &str) -> Result<Response, Failure> {
+        self.send(Request::get(url)?).result
+    }
+
+    /// Makes one request, and holds its body in memory.
+    pub fn send(&self, request: Request) -> Outcome {
+        let mut batch = self.batch();
+        batch.push(unattended(request));
+        outcome(&mut batch).1
+    }
+
+    /// As [`send`](Self::send), under `policy` instead of the client's own.
+    pub fn send_with(&self, request: Request, policy: Arc<dyn RetryPolicy>) -> Outcome {
+        let mut batch = self.batch();
+        batch.push_with(unattended(request), policy);
+        outcome(&mut batch).1
+    }
+
+    /// Saves a body to `path`, which gets its name only once it is whole. A cut download goes on
+    /// where it stopped, in a later call too.
+    ///
+    /// # Errors
+    /// If the file cannot be written. What goes wrong with the request is in its outcome.
+    pub fn download(&self, request: Request, path: impl AsRef<Path>) -> io::Result<Outcome> {
+        let mut request = unattended(request);
+        let mut file = FileSink::new(path.as_ref(), Fingerprint::of(&request))?;
+        let partial = file.partial().map(Box::new);
+        request.delivery = if file.can_start_over() {
+            Delivery::File { partial, cacheable: false }
+        } else {
+            Delivery::Stream
+        };
+        let mut batch = self.batch();
+        batch.push(request);
+        loop {
+            match batch.next(None) {
+                Some(Report::Sink(_, Sink::Begin { offset, validator })) => {
+                    file.begin(offset, validator)?
+                }
+                Some(Report::Sink(_, Sink::Data(bytes))) => file.write(&bytes)?,
+                Some(Report::Sink(_, Sink::Commit)) => file.commit(true)?,
+                Some(Report::Sink(_, Sink::Abort)) => file.abort()?,
+                Some(Report::Finished(_, outcome)) => return Ok(outcome),
+                _ => {}
+            }
+        }
+    }
+
+    /// Makes many requests, all sites side by side. Yields each one's index in `requests` and its
+    /// outcome, in order of completion.
+    ///
+    /// It reads at most [`Config::window`] requests ahead, and fetching slows to the pace at which
+    /// outcomes are taken. Dropping the iterator cancels the rest.
+    pub fn fetch_all<I: IntoIterator<Item = Request>>(
+        &self,
+        requests: I,
+    ) -> impl Iterator<Item = (usize, Outcome)> + use<I> {
+        let (mut batch, window) = (self.batch(), self.0.window.max(1));
+        let mut requests = requests.into_iter().enumerate().fuse();
+        let mut indexes = HashMap::with_hasher(foldhash::fast::RandomState::default());
+        std::iter::from_fn(move || {
+            for (index, request) in requests.by_ref().take(window - indexes.len()) {
+                indexes.insert(batch.push(unattended(request)), index);
+            }
+            let (id, outcome) = (!indexes.is_empty()).then(|| outcome(&mut batch))?;
+            Some((indexes.remove(&id)?, outcome))
+        })
+    }
+
+    /// Opens a batch: the full interface, with streamed bodies, questions and backlogs.
+    pub fn batch(&self) -> Batch {
+        Batch::open(self.clone())
+    }
+
+    /// Looks at the door, which can tell the requests sent, the last failure, how each site stands
+    /// and what governs a URL. `look` runs on the event loop, so it must be quick.
+    ///
+    /// ```
+    /// # let client = politeness_mio::Client::new("my-project (me@example.org)")?;
+    /// assert_eq!(client.inspect(|door, _now| door.sent()), 0);
+    /// # Ok::<(), politeness_mio::BuildError>(())
+    /// ```
+    ///
+    /// # Panics
+    /// If the event loop has panicked, in `look` or in a function among the settings.
+    pub fn inspect<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&Politeness, Now) -> T + Send + 'static,
+    ) -> T {
+        let (sender, receiver) = mpsc::channel();
+        self.0.inbox.send([Command::Inspect(Box::new(move |door, now| {
+            drop(sender.send(look(door, now)))
+        }))]);
+        receiver.recv().expect("the client's event loop has ended")
+    }
+
+    /// Waits until the cache and the log have been written, for all that has finished.
+    ///
+    /// # Errors
+    /// The first failure to write either since the last flush.
+    pub fn flush(&self) -> io::Result<()> {
+        let (sender, receiver) = mpsc::channel();
+        self.0.inbox.send([Command::Flush(sender)]);
+        receiver
+            .recv()
+            .unwrap_or_else(|_| Err(io::Error::other("the client's event loop has ended")))
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").finish_non_exhaustive()
+    }
+}
+
+/// A request whose sinks and questions nobody is there to see to.
+fn unattended(mut request: Request) -> Request {
+    request.asks = Asks::default();
+    if request.delivery != Delivery::Discard {
+        request.delivery = Delivery::Memory;
+    }
+    request
+}
+
+fn outcome(batch: &mut Batch) -> (politeness::RequestId, Outcome) {
+    loop {
+        if let Some(Report::Finished(id, outcome)) = batch.next(None) {
+            return (id, outcome);
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! The cache and the log, each on a thread of its own so that a slow disk makes no turn late.
+
+use std::io;
+use std::sync::mpsc::Sender;
+use std::sync::{Arc, Mutex};
+
+use politeness::cache::{self, CacheStore, Entry, Key};
+use politeness::log::Record;
+use politeness::{Event, Ticket};
+
+use super::stage::Stage;
+use super::{Command, Inbox};
+use crate::lock;
+
+pub(crate) type LogSink = Box<dyn FnMut(&[Record]) -> io::Result<()> + Send>;
+
+enum CacheWork {
+    Read(Ticket, Key),
+    Write(Box<Entry>),
+}
+
+/// The first local fault that has not been reported.
+#[derive(Default)]
+struct Fault(Mutex<Option<io::Error>>);
+
+impl Fault {
+    fn note(&self, error: io::Error) {
+        lock(&self.0).get_or_insert(error);
+    }
+}
+
+/// Answers a flush when the last stage lets go of it.
+struct Receipt(Sender<io::Result<()>>, Arc<Fault>);
+
+impl Drop for Receipt {
+    fn drop(&mut self) {
+        let _ = self.0.send(lock(&self.1.0).take().map_or(Ok(()), Err));
+    }
+}
+
+pub(crate) struct Stores {
+    cache: Option<Stage<CacheWork>>,
+    log: Option<Stage<Record>>,
+    inbox: Arc<Inbox>,
+    fault: Arc<Fault>,
+}
+
+impl Stores {
+    pub fn start(
+        cache: Option<Box<dyn CacheStore>>,
+        log: Option<LogSink>,
+        inbox: &Arc<Inbox>,
+    ) -> io::Result<Self> {
+        let fault = Arc::<Fault>::default();
+        let cache = cache.map(|mut store| {
+            let (answers, fault) = (inbox.clone(), fault.clone());
+            Stage::start("cache", inbox.clone(), move |work| {
+                serve_cache(&mut *store, work, &answers, &fault)
+            })
+        });
+        let log = log.map(|mut sink| {
+            let fault = fault.clone();
+            Stage::start("log", inbox.clone(), move |records| {
+                sink(&records).unwrap_or_else(|error| fault.note(error))
+            })
+        });
+        Ok(Self { cache: cache.transpose()?, log: log.transpose()?, inbox: inbox.clone(), fault })
+    }
+
+    pub(super) fn read(&mut self, ticket: Ticket, key: Key) {
+        match &mut self.cache {
+            Some(cache) => cache.push(CacheWork::Read(ticket, key), 0),
+            None => self.inbox.send([Command::Event(Event::CacheRead(ticket, Err(no_cache())))]),
+        }
+    }
+
+    pub(super) fn write(&mut self, entry: Box<Entry>) {
+        let bytes = entry.body.len();
+        match &mut self.cache {
+            Some(cache) => cache.push(CacheWork::Write(entry), bytes),
+            None => self.fault(io::Error::other(no_cache())),
+        }
+    }
+
+    pub(super) fn log(&mut self, record: Record) {
+        if let Some(log) = &mut self.log {
+            log.push(record, 0);
+        }
+    }
+
+    pub(super) fn fault(&self, error: io::Error) {
+        self.fault.note(error);
+    }
+
+    /// Passes on the round's work, and returns whether a store is behind.
+    pub(super) fn hand_over(&mut self) -> bool {
+        self.hand_over_with(None)
+    }
+
+    pub(super) fn flush(&mut self, done: Sender<io::Result<()>>) {
+        self.hand_over_with(Some(Arc::new(Receipt(done, self.fault.clone()))));
+    }
+
+    fn hand_over_with(&mut self, receipt: Option<Arc<dyn Send + Sync>>) -> bool {
+        let cache = self.cache.as_mut().is_some_and(|cache| cache.hand_over(receipt.clone()));
+        let log = self.log.as_mut().is_some_and(|log| log.hand_over(receipt));
+        cache || log
+    }
+}
+
+fn no_cache() -> cache::Error {
+    cache::Error(
+        "a request uses the cache, but the client has none; give it one with `Builder::cache`"
+            .to_owned(),
+    )
+}
+
+/// Writes first, in one go, so that every read sees the writes that were asked for before it.
+fn serve_cache(store: &mut dyn CacheStore, work: Vec<CacheWork>, answers: &Inbox, fault: &Fault) {
+    let (mut reads, mut writes) = (Vec::new(), Vec::new());
+    for item in work {
+        match item {
+            CacheWork::Read(ticket, key) => reads.push((ticket, key)),
+            CacheWork::Write(entry) => writes.push(*entry),
+        }
+    }
+    if !writes.is_empty() {
+        store.write(&writes).unwrap_or_else(|error| fault.note(io::Error::other(error)));
+    }
+    let read = |(ticket, key)| Command::Event(Event::CacheRead(ticket, store.read(key)));
+    answers.send(reads.into_iter().map(read).collect::<Vec<_>>());
+}
