@@ -53,8 +53,10 @@ fn prepare(db: &mut Connection) -> rusqlite::Result<(i32, i32)> {
     let number =
         |db: &Connection, pragma| db.pragma_query_value(None, pragma, |row| row.get::<_, i32>(0));
     db.busy_timeout(PATIENCE)?;
-    // With WAL, a power cut can lose the last writes but does no damage.
-    db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA cache_size = -8192; PRAGMA journal_size_limit = 67108864")?;
+    // With WAL, a power cut can lose the last writes but does no damage. Rare checkpoints copy each page of the index
+    // once for many batches.
+    db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 12000")?;
+    db.execute_batch("PRAGMA cache_size = -8192; PRAGMA journal_size_limit = 67108864")?;
     if number(db, "application_id")? == 0 {
         db.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")?;
         let setup = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
