@@ -18,6 +18,7 @@ mod limits;
 mod link_header;
 pub mod log;
 mod outcome;
+pub mod paging;
 mod proxy;
 mod question;
 mod reach;

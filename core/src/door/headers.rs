@@ -43,6 +43,11 @@ fn is_upgrade(from: &Url, to: &Url) -> bool {
     from.scheme() == "http" && to.scheme() == "https" && from.host() == to.host()
 }
 
+/// Whether a request for `to` may have the headers and the password that were given for `from`.
+pub(crate) fn may_inherit(from: &Url, to: &Url) -> bool {
+    same_origin(from, to) || is_upgrade(from, to)
+}
+
 fn is_downgrade(from: &Url, to: &Url) -> bool {
     from.scheme() == "https" && to.scheme() == "http"
 }
@@ -50,8 +55,7 @@ fn is_downgrade(from: &Url, to: &Url) -> bool {
 impl Job {
     /// Whether the present hop may have what was given for the first.
     pub fn is_trusted(&self) -> bool {
-        same_origin(&self.request.url, &self.hop.url)
-            || is_upgrade(&self.request.url, &self.hop.url)
+        may_inherit(&self.request.url, &self.hop.url)
     }
 
     /// Whether a redirect has led from https to plain http, where a host's secrets must not follow.
@@ -61,7 +65,7 @@ impl Job {
 }
 
 /// Headers that say nothing about who the user is, and so may follow a redirect anywhere.
-fn is_harmless(name: &HeaderName) -> bool {
+pub(crate) fn is_harmless(name: &HeaderName) -> bool {
     use header::*;
     describes_body(name)
         || [
@@ -78,7 +82,7 @@ fn is_harmless(name: &HeaderName) -> bool {
         .contains(name)
 }
 
-fn describes_body(name: &HeaderName) -> bool {
+pub(crate) fn describes_body(name: &HeaderName) -> bool {
     [header::CONTENT_ENCODING, header::CONTENT_LANGUAGE, header::CONTENT_TYPE].contains(name)
 }
 

@@ -44,6 +44,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::fmt;
 
 pub use gate::{Permit, PermitId};
+pub(crate) use headers::{describes_body, is_harmless, may_inherit};
 pub use status::{Governing, SiteStatus, Tally};
 
 use self::job::{Purpose, Slot, State};

@@ -1,0 +1,168 @@
+//! Paged APIs: which request, if any, follows a page.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use http::{HeaderMap, Method, header};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+use url::{Position, Url};
+
+use crate::door::{describes_body, is_harmless, may_inherit};
+use crate::request::{check_url, invalid};
+use crate::{
+    Credentials, Failure, FailureKind, HeaderLink, Request, Response, Source, lacks_secret,
+};
+
+/// Where a page names the next one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NextPage {
+    /// In `Link`, as `rel="next"`.
+    LinkHeader,
+    /// In its JSON body, at this JSON Pointer. Nothing there, `null`, `false` or `""` is the end.
+    Pointer(String),
+}
+
+/// What follows a page.
+#[derive(Clone, Debug)]
+pub enum Next {
+    /// This request.
+    Page(Box<Request>),
+    /// Nothing: it is the last.
+    End,
+    /// A page that has been had already.
+    Circle,
+    /// One page too many.
+    Limit,
+}
+
+/// Walks the pages that follow from one request.
+///
+/// Each further page is a GET with the first request's settings. As on a redirect, it may reach only
+/// what the page that named it may, and the first request's headers and password stay with its origin.
+#[derive(Clone, Debug)]
+pub struct Pager {
+    first: Request,
+    page: u32,
+    max_pages: u32,
+    seen: BTreeSet<[u8; 32]>,
+}
+
+impl Pager {
+    /// A walk that is at the page of `first`, and takes at most `max_pages`.
+    pub fn new(first: Request, max_pages: u32) -> Self {
+        let seen = (first.method == Method::GET).then(|| digest(&first.url)).into_iter().collect();
+        Self { first, page: 1, max_pages, seen }
+    }
+
+    /// The number of the present page, from 1.
+    pub fn page(&self) -> u32 {
+        self.page
+    }
+
+    /// Goes on from `response`, the present page.
+    ///
+    /// # Errors
+    /// If the page cannot be read as `place` says, or what it names cannot be fetched.
+    pub fn turn(&mut self, place: &NextPage, response: &Response) -> Result<Next, Failure> {
+        let Some(target) = place.target(response)? else { return Ok(Next::End) };
+        if response.source != Source::Network && lacks_secret(&target) {
+            let message = "its address holds a secret, which the cache does not keep; refresh it";
+            return Err(Failure::new(FailureKind::CacheMiss, message));
+        }
+        let url = response.url.join(&target).map_err(|why| invalid(format!("not a URL: {why}")))?;
+        check_url(&url)?;
+        self.seen.insert(digest(&response.url));
+        if !self.seen.insert(digest(&url)) {
+            return Ok(Next::Circle);
+        } else if self.page >= self.max_pages {
+            return Ok(Next::Limit);
+        }
+        self.page += 1;
+        Ok(Next::Page(Box::new(self.request(url, response))))
+    }
+
+    fn request(&self, url: Url, named_by: &Response) -> Request {
+        let first = &self.first;
+        let trusted = may_inherit(&first.url, &url);
+        let headers: HeaderMap = (first.headers.iter())
+            .filter(|(name, _)| (trusted || is_harmless(name)) && !describes_body(name))
+            .filter(|(name, _)| **name != header::RANGE && !name.as_str().starts_with("if-"))
+            .map(|(name, value)| (name.clone(), value.clone()))
+            .collect();
+        let credentials = Credentials::in_url(&first.url).map(Box::new);
+        Request {
+            method: Method::GET,
+            url: Arc::new(url),
+            headers,
+            body: Default::default(),
+            credentials: first.credentials.clone().or(credentials).filter(|_| trusted),
+            reach: named_by.reach,
+            ..first.clone()
+        }
+    }
+}
+
+impl NextPage {
+    fn target(&self, response: &Response) -> Result<Option<String>, Failure> {
+        let Self::Pointer(pointer) = self else {
+            let next = HeaderLink::all(&response.headers).find(|link| link.is("next"));
+            return Ok(next.map(|link| link.target.to_string()));
+        };
+        let mut body: Value = serde_json::from_str(&response.text())
+            .map_err(|error| invalid(format!("the body is not JSON ({error})")))?;
+        match body.pointer_mut(pointer).map(Value::take) {
+            None | Some(Value::Null | Value::Bool(false)) => Ok(None),
+            Some(Value::String(target)) => Ok(Some(target).filter(|url| !url.trim().is_empty())),
+            Some(_) => Err(invalid(format!("the value at {pointer} is not a URL in quotes"))),
+        }
+    }
+}
+
+fn digest(url: &Url) -> [u8; 32] {
+    let page = Sha256::new_with_prefix(url.scheme());
+    page.chain_update(&url[Position::BeforeHost..Position::AfterQuery]).finalize().into()
+}
+
+#[cfg(test)]
+mod tests {
+    use http::StatusCode;
+
+    use super::*;
+    use crate::Reach;
+
+    fn turn(first: &str, body: &'static str) -> Result<Next, Failure> {
+        let first = Request::post(first, "q=1").unwrap().header("x-customer", "7").unwrap();
+        let response =
+            Response::new(first.url.clone(), StatusCode::OK, HeaderMap::new(), body.into());
+        Pager::new(first, 9).turn(&NextPage::Pointer("/next".into()), &response)
+    }
+
+    #[test]
+    fn the_next_page_is_a_get_within_the_reach_of_the_page_before() {
+        let Ok(Next::Page(next)) = turn("http://u:p@a.test/v1/1", r#"{"next": "2"}"#) else {
+            panic!()
+        };
+        assert_eq!((next.url.path(), &next.method), ("/v1/2", &Method::GET));
+        assert_eq!((next.reach, next.body.len(), next.headers.len()), (Reach::PublicOnly, 0, 1));
+        assert!(next.credentials.is_some());
+    }
+
+    #[test]
+    fn another_origin_inherits_no_header_and_no_password() {
+        for body in [r#"{"next": "//b.test/"}"#, r#"{"next": "http://a.test/2"}"#] {
+            let Ok(Next::Page(next)) = turn("https://u:p@a.test/", body) else { panic!() };
+            assert!(next.headers.is_empty() && next.credentials.is_none(), "{body}");
+        }
+    }
+
+    #[test]
+    fn only_an_empty_value_is_the_end() {
+        for body in ["{}", r#"{"next": null}"#, r#"{"next": ""}"#, r#"{"next": false}"#] {
+            assert!(matches!(turn("http://a.test/", body), Ok(Next::End)), "{body}");
+        }
+        for body in ["<html>", r#"{"next": 2}"#, r#"{"next": "file:///x"}"#] {
+            assert!(turn("http://a.test/", body).is_err(), "{body}");
+        }
+    }
+}
