@@ -1,6 +1,20 @@
 //! The `polite` command.
+//!
+//! [`options`] makes one configuration of flags, variables and the config file; [`setup`] makes a
+//! client of that; [`run`] takes the work of one of the [`commands`] through it.
 
-#[allow(dead_code, unused_imports)]
+mod commands;
+mod console;
+mod exit;
+mod input;
 mod list;
+mod options;
+mod os;
+mod run;
+mod setup;
 
-fn main() {}
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    ExitCode::from(commands::dispatch().unwrap_or_else(exit::Fatal::report) as u8)
+}

@@ -1,0 +1,38 @@
+//! `polite get`: one request, and its body.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use super::fetch::fetch;
+use crate::exit::{Exit, Fatal};
+use crate::input::InputArgs;
+use crate::options::{BodyOptions, DoorOptions, Hooks, Options, OutputOptions, Patterns};
+use crate::run::Format;
+
+#[derive(Args)]
+pub struct Get {
+    /// The address; a bare host gets https
+    url: String,
+    /// Save the body here, once it is whole
+    #[arg(short, long, value_name = "FILE", help_heading = "Output")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    _results: OutputOptions,
+    #[command(flatten)]
+    _door: DoorOptions,
+    #[command(flatten)]
+    _body: BodyOptions,
+    #[command(flatten)]
+    _patterns: Patterns,
+    #[command(flatten)]
+    _hooks: Hooks,
+}
+
+impl Get {
+    pub fn run(self, options: &Options) -> Result<Exit, Fatal> {
+        let input = InputArgs { urls: vec![self.url], ..InputArgs::default() };
+        let file = self.output.filter(|file| file != Path::new("-"));
+        fetch(input, options, Format::Body { file }, None)
+    }
+}

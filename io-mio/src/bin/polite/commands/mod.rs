@@ -1,0 +1,87 @@
+//! The command line, and a module for each command.
+
+mod cache;
+mod fetch;
+mod get;
+mod pages;
+mod robots;
+
+use std::path::PathBuf;
+
+use clap::error::{ContextKind, ErrorKind};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::exit::{Exit, Fatal};
+use crate::options::{self, Options};
+use crate::os;
+
+/// Fetches URLs politely: named, within robots.txt, paced and retried.
+#[derive(Parser)]
+#[command(name = "polite", version, max_term_width = 100, after_help = LAYERS)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// The config file [default: polite/config.toml in your config folder]
+    #[arg(long, value_name = "FILE", global = true)]
+    config: Option<PathBuf>,
+}
+
+const LAYERS: &str = "An option such as --max-tries is also the variable POLITE_MAX_TRIES and the \
+    key max_tries in the config file. Flags win over variables, and those over the file.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Fetch one URL, and print or save its body
+    Get(Box<get::Get>),
+    /// Fetch many URLs, and print a JSON record for each
+    Fetch(Box<fetch::Fetch>),
+    /// Say whether robots.txt allows each URL
+    Robots(Box<robots::Robots>),
+    /// Look after the cache
+    Cache(cache::Cache),
+}
+
+/// The whole command line, as it is parsed and as help shows it.
+pub fn definition() -> clap::Command {
+    options::as_flags(Cli::command())
+}
+
+/// Runs the command that the arguments name.
+pub fn dispatch() -> Result<Exit, Fatal> {
+    let matches = parse()?;
+    let options = Options::load(matches.subcommand().map_or(&matches, |(_, flags)| flags))?;
+    os::catch_signals().map_err(Fatal::local)?;
+    match Cli::from_arg_matches(&matches).map_err(Fatal::usage)?.command {
+        Command::Get(get) => get.run(&options),
+        Command::Fetch(fetch) => fetch.run(&options),
+        Command::Robots(robots) => robots.run(&options),
+        Command::Cache(cache) => cache.run(&options),
+    }
+}
+
+/// Leaves help and most errors to clap, but not those that quote a value: it may be a secret.
+fn parse() -> Result<ArgMatches, Fatal> {
+    definition().try_get_matches().map_err(|error| {
+        let argument = error.get(ContextKind::InvalidArg).map(ToString::to_string);
+        let argument = argument.unwrap_or_default();
+        match error.kind() {
+            ErrorKind::ValueValidation | ErrorKind::InvalidValue => {
+                let flag = argument.split(' ').next().unwrap_or_default();
+                Fatal::Usage(format!("{flag}: {}", options::remedy(&error)))
+            }
+            ErrorKind::UnknownArgument if !argument.starts_with('-') => Fatal::usage(
+                "there is one argument too many; quote a value that has spaces, \
+                 and use polite fetch for several URLs",
+            ),
+            _ => error.exit(),
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_definitions_agree_with_each_other() {
+        super::definition().debug_assert();
+    }
+}

@@ -1,0 +1,60 @@
+//! How the command ends.
+
+use std::fmt::Display;
+use std::io;
+use std::path::Path;
+
+/// The exit codes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Success = 0,
+    Failures = 1,
+    Usage = 2,
+    WorkLeft = 3,
+    LocalFault = 4,
+}
+
+/// What ends a command early. Each message names the cause and the way out, and holds no secret.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Fatal {
+    /// Bad usage or configuration, found before anything was sent.
+    Usage(String),
+    /// A fault of this machine, such as a full disk.
+    Local(String),
+    /// The reader of standard output has left, which needs no message.
+    ClosedPipe,
+}
+
+impl Fatal {
+    pub fn usage(message: impl Display) -> Self {
+        Self::Usage(message.to_string())
+    }
+
+    pub fn local(message: impl Display) -> Self {
+        Self::Local(message.to_string())
+    }
+
+    /// The file or folder that `option` names cannot be used.
+    pub fn unusable(option: &str, path: &Path, cause: impl Display) -> Self {
+        Self::Usage(format!("cannot use {} (from {option}): {cause}", path.display()))
+    }
+
+    /// A write to standard output failed.
+    pub fn output(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::BrokenPipe => Self::ClosedPipe,
+            _ => Self::Local(format!("cannot write to standard output: {error}")),
+        }
+    }
+
+    /// Tells the user, and gives the exit code.
+    pub fn report(self) -> Exit {
+        let (message, exit) = match self {
+            Self::Usage(message) => (message, Exit::Usage),
+            Self::Local(message) => (message, Exit::LocalFault),
+            Self::ClosedPipe => return Exit::WorkLeft,
+        };
+        crate::console::say(format_args!("error: {message}"));
+        exit
+    }
+}

@@ -1,0 +1,29 @@
+//! The requests that the user gives: URLs on the command line and a list.
+
+mod feed;
+mod json;
+mod line;
+mod requests;
+mod sites;
+
+use std::path::PathBuf;
+
+use clap::Args;
+pub use feed::{Chunk, Feed, Input};
+pub use line::Line;
+pub use requests::{Requests, Wanted};
+pub use sites::Sites;
+
+#[derive(Args, Debug, Default)]
+#[command(next_help_heading = "Input")]
+pub struct InputArgs {
+    /// Addresses; a bare host gets https
+    #[arg(value_name = "URL")]
+    pub urls: Vec<String>,
+    /// A list of URLs, JSON Lines, CSV or TSV; - is standard input
+    #[arg(short, long, value_name = "FILE")]
+    pub input: Vec<PathBuf>,
+    /// The table's column of URLs, by name or number
+    #[arg(long, value_name = "NAME", requires = "input")]
+    pub column: Option<String>,
+}

@@ -1,0 +1,213 @@
+//! Makes requests of lines.
+
+use std::fs;
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use foldhash::HashMap;
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, Method};
+use politeness::{Credentials, Request, Settings, parse_header, parse_url};
+use serde::de::IgnoredAny;
+
+use super::json::{Object, words};
+use super::line::{Line, Refusal};
+use crate::exit::Fatal;
+use crate::list::with_scheme;
+use crate::options::{KeyError, Keys, LineOptions, Options, Patterns, values};
+use crate::run::{Id, Label};
+
+const FORM: &str = "application/x-www-form-urlencoded";
+const JSON: &str = "application/json";
+const MAX_REMEMBERED: usize = 256;
+
+/// What a line asks for.
+pub struct Wanted {
+    pub request: Request,
+    pub label: Label,
+    /// The file that it names for its body.
+    pub path: Option<PathBuf>,
+    /// Its own `expect` and `reject`, if it has either.
+    pub patterns: Option<Patterns>,
+}
+
+/// A request body, with the type that it has unless a header says otherwise.
+#[derive(Clone)]
+struct Body(Bytes, Option<&'static str>);
+
+/// The options of a line, parsed.
+#[derive(Clone)]
+struct Own {
+    settings: Arc<Settings>,
+    user: Option<Credentials>,
+    patterns: Option<Patterns>,
+}
+
+/// What the command line says about every request, and the means to read what a line adds.
+pub struct Requests {
+    method: Option<Method>,
+    body: Option<Body>,
+    /// Whether `-H` gives the `Content-Type`.
+    typed: bool,
+    keys: Keys<LineOptions>,
+    /// Most lists repeat a few sets of options.
+    parsed: HashMap<String, Own>,
+}
+
+impl Requests {
+    pub fn new(options: &Options) -> Result<Self, Fatal> {
+        let body = match (&options.body.data[..], &options.body.json) {
+            ([], None) => None,
+            ([], Some(json)) => {
+                let json = text_or_file("--json", json)?;
+                let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&json);
+                serde_json::from_slice::<IgnoredAny>(json).map_err(|error| {
+                    Fatal::Usage(format!("--json: not JSON ({error}); mend it, or use --data"))
+                })?;
+                Some(Body(Bytes::copy_from_slice(json), Some(JSON)))
+            }
+            (parts, None) => {
+                let parts = parts.iter().map(|part| text_or_file("--data", part));
+                Some(Body(parts.collect::<Result<Vec<_>, _>>()?.join(&b'&').into(), Some(FORM)))
+            }
+            (_, Some(_)) => return Err(Fatal::usage("give --data or --json, not both")),
+        };
+        Ok(Self {
+            method: options.body.method.clone(),
+            body,
+            typed: options.door.host.request.header.iter().any(|(name, _)| name == CONTENT_TYPE),
+            keys: Keys::new(),
+            parsed: HashMap::default(),
+        })
+    }
+
+    pub fn of(&mut self, line: &Line<'_>) -> Result<Wanted, Refusal> {
+        let mut label = line.label();
+        let made = match line.is_json {
+            true => self.of_json(line.text, &mut label),
+            false => self.plain(line.text).map(|request| (request, None, None)),
+        };
+        match made {
+            Ok((request, path, patterns)) => Ok(Wanted { request, label, path, patterns }),
+            Err(reason) => Err(line.refusal(label, &reason)),
+        }
+    }
+
+    fn plain(&self, address: &str) -> Result<Request, String> {
+        let mut request = bare(address)?;
+        self.complete(&mut request, None, None)?;
+        Ok(request)
+    }
+
+    fn of_json(
+        &mut self,
+        text: &str,
+        label: &mut Label,
+    ) -> Result<(Request, Option<PathBuf>, Option<Patterns>), String> {
+        let mut object = Object::parse(text)?;
+        if let Some(id) = object.take("id") {
+            label.id = Id::Json(id.get().replace('\r', " ").into());
+        }
+        label.url = object.take_text("url")?.ok_or("there is no \"url\"; add one")?.into();
+        let mut request = bare(&label.url)?;
+        if let Some(headers) = object.take("headers").or_else(|| object.take("header")) {
+            let headers = Object::parse(headers.get()).map_err(|why| format!("headers: {why}"))?;
+            for (name, values) in headers.0 {
+                for value in words(values).map_err(|why| format!("headers: {why}"))? {
+                    let (name, value) = parse_header(&name, &value).map_err(|bad| bad.message)?;
+                    request.headers.try_append(name, value).map_err(|_| "too many headers")?;
+                }
+            }
+        }
+        let method = object.take_text("method")?.map(|method| values::method(&method));
+        let method = method.transpose().map_err(|why| format!("method: {why}"))?;
+        self.complete(&mut request, method, own_body(&mut object)?)?;
+        let path = object.take_text("path")?.map(|path| PathBuf::from(&*path));
+        if object.0.is_empty() {
+            return Ok((request, path, None));
+        }
+        let own = self.own_options(&object)?;
+        request.settings = Some(own.settings);
+        request.credentials = own.user.map(Box::new);
+        Ok((request, path, own.patterns))
+    }
+
+    /// Sets the method and the body: the line's own, or else the run's.
+    fn complete(
+        &self,
+        request: &mut Request,
+        method: Option<Method>,
+        body: Option<Body>,
+    ) -> Result<(), String> {
+        let only_reads = matches!(method, Some(Method::GET | Method::HEAD));
+        let body = body.or_else(|| self.body.clone().filter(|_| !only_reads));
+        let implied = if body.is_some() { Method::POST } else { Method::GET };
+        request.method = method.or_else(|| self.method.clone()).unwrap_or(implied);
+        let Some(Body(bytes, content_type)) = body else { return Ok(()) };
+        request.body = bytes;
+        if let Some(content_type) = content_type.filter(|_| !self.typed) {
+            let entry = request.headers.try_entry(CONTENT_TYPE).map_err(|_| "too many headers")?;
+            entry.or_insert(HeaderValue::from_static(content_type));
+        }
+        Ok(())
+    }
+
+    fn own_options(&mut self, object: &Object<'_>) -> Result<Own, String> {
+        let spelling: String =
+            object.0.iter().flat_map(|(k, v)| [k, "\n", v.get(), "\n"]).collect();
+        if let Some(own) = self.parsed.get(&spelling) {
+            return Ok(own.clone());
+        }
+        let mut options = LineOptions::default();
+        for (key, value) in &object.0 {
+            let words = match self.keys.find(key) {
+                Some(_) => words(value).map_err(KeyError::Invalid),
+                None => Ok(Vec::new()),
+            };
+            let set = words.and_then(|words| self.keys.set(&mut options, key, &words));
+            set.map_err(|error| format!("{key:.60}: {error}"))?;
+        }
+        let LineOptions { request, patterns } = options;
+        let own = Own {
+            settings: Arc::new(request.settings()),
+            user: request.user,
+            patterns: Some(patterns).filter(|own| !own.expect.is_empty() || !own.reject.is_empty()),
+        };
+        if self.parsed.len() == MAX_REMEMBERED {
+            self.parsed.clear();
+        }
+        Ok(self.parsed.entry(spelling).or_insert(own).clone())
+    }
+}
+
+fn bare(address: &str) -> Result<Request, String> {
+    let url = parse_url(&with_scheme(address.trim())).map_err(|failure| failure.message)?;
+    Ok(Request::new(Method::GET, url))
+}
+
+/// A list is data from anywhere, so `@` names no file in it.
+fn own_body(object: &mut Object<'_>) -> Result<Option<Body>, String> {
+    let body = |text: &str, content_type| Body(Bytes::copy_from_slice(text.as_ref()), content_type);
+    let bodies = [
+        object.take_text("body")?.map(|text| body(&text, None)),
+        object.take_text("data")?.map(|text| body(&text, Some(FORM))),
+        object.take("json").map(|json| body(json.get(), Some(JSON))),
+    ];
+    let mut given = bodies.into_iter().flatten();
+    match (given.next(), given.next()) {
+        (body, None) => Ok(body),
+        _ => Err("give only one of \"body\", \"data\" and \"json\"".into()),
+    }
+}
+
+fn text_or_file(option: &str, value: &str) -> Result<Vec<u8>, Fatal> {
+    let Some(path) = value.strip_prefix('@') else { return Ok(value.into()) };
+    let mut piped = Vec::new();
+    let read = match path {
+        "-" => io::stdin().read_to_end(&mut piped).map(|_| piped),
+        _ => fs::read(path),
+    };
+    read.map_err(|error| Fatal::unusable(option, path.as_ref(), error))
+}

@@ -1,0 +1,110 @@
+//! From flags, variables and the config file to one validated configuration.
+//!
+//! [`groups`] defines each option once. [`Options::load`] lays the three sources over each other,
+//! and [`config`] turns the result into the core's types.
+
+mod config;
+mod file;
+mod groups;
+mod keys;
+mod proxies;
+pub mod values;
+
+use std::path::PathBuf;
+use std::{env, mem};
+
+use clap::{ArgMatches, Args};
+pub use groups::*;
+pub use keys::{KeyError, Keys, as_flags, remedy};
+
+use crate::exit::Fatal;
+
+/// Every option that a variable or the config file can set. Each command takes some of the groups
+/// as flags.
+#[derive(Args, Clone, Debug, Default)]
+pub struct Options {
+    #[command(flatten)]
+    pub door: DoorOptions,
+    #[command(flatten)]
+    pub body: BodyOptions,
+    #[command(flatten)]
+    pub output: OutputOptions,
+    #[command(flatten)]
+    pub patterns: Patterns,
+    #[command(flatten)]
+    pub hooks: Hooks,
+    #[command(flatten)]
+    pub paging: PagingOptions,
+    /// The `[hosts]` entries, by their names as written.
+    #[arg(skip)]
+    hosts: Vec<(String, HostOptions)>,
+}
+
+impl Options {
+    /// The options in force for a command whose flags are `flags`.
+    pub fn load(flags: &ArgMatches) -> Result<Self, Fatal> {
+        let variable = env::var_os("POLITE_CONFIG").filter(|path| !path.is_empty());
+        let path = flags.get_one::<PathBuf>("config").cloned().or(variable.map(PathBuf::from));
+        let mut options = Self::default();
+        options.layer(|options| file::apply(options, path.as_deref()))?;
+        options.layer(Self::apply_variables)?;
+        options.layer(|options| options.apply_flags(flags).map_err(Fatal::usage))?;
+        Ok(options)
+    }
+
+    fn apply_flags(&mut self, flags: &ArgMatches) -> Result<(), clap::Error> {
+        /// Skips a group that the command does not take.
+        fn update<G: Args>(group: &mut G, flags: &ArgMatches) -> Result<(), clap::Error> {
+            let given = G::group_id().is_some_and(|id| flags.ids().any(|other| *other == id));
+            if given { group.update_from_arg_matches(flags) } else { Ok(()) }
+        }
+        update(&mut self.door.identity, flags)?;
+        update(&mut self.door.host.request, flags)?;
+        update(&mut self.door.host.limits, flags)?;
+        update(&mut self.door.run, flags)?;
+        update(&mut self.door.cache, flags)?;
+        update(&mut self.body, flags)?;
+        update(&mut self.output, flags)?;
+        update(&mut self.patterns, flags)?;
+        update(&mut self.hooks, flags)?;
+        update(&mut self.paging, flags)
+    }
+
+    /// An empty variable counts as unset. One that names no option may be meant for a hook.
+    fn apply_variables(&mut self) -> Result<(), Fatal> {
+        let mut keys = Keys::new();
+        for (name, value) in env::vars_os().filter(|(_, value)| !value.is_empty()) {
+            let Some(key) = name.to_str().and_then(|name| name.strip_prefix("POLITE_")) else {
+                continue;
+            };
+            if keys.find(key).is_some() {
+                let value = value.into_string().map_err(|_| KeyError::Invalid("not UTF-8".into()));
+                let set = value.and_then(|value| keys.set(self, key, &[value]));
+                set.map_err(|error| Fatal::Usage(format!("POLITE_{key}: {error}")))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Applies one source. Its values replace earlier ones, except that headers add up by name.
+    fn layer(&mut self, apply: impl FnOnce(&mut Self) -> Result<(), Fatal>) -> Result<(), Fatal> {
+        let mut earlier = mem::take(&mut self.door.host.request.header);
+        let (agent, quiet) = (self.door.identity.user_agent.take(), self.door.run.quiet.take());
+        apply(self)?;
+        let DoorOptions { identity, host, run, .. } = &mut self.door;
+        let headers = &mut host.request.header;
+        let as_header =
+            headers.extract_if(.., |(name, _)| *name == http::header::USER_AGENT).last();
+        let as_header = as_header.map(|(_, agent)| String::from_utf8_lossy(agent.as_ref()).into());
+        identity.user_agent = identity.user_agent.take().or(as_header).or(agent);
+        run.quiet = run.quiet.or(quiet.filter(|_| run.verbose != Some(true)));
+        earlier.retain(|(name, _)| headers.iter().all(|(later, _)| later != name));
+        headers.splice(0..0, earlier);
+        Ok(())
+    }
+
+    /// Whether only errors are to be shown.
+    pub fn quiet(&self) -> bool {
+        self.door.run.quiet == Some(true)
+    }
+}

@@ -1,0 +1,304 @@
+//! The loop that takes work from a [`Source`] through the door to the [`Output`].
+//!
+//! It runs on the main thread, and may block on a slow disk or reader: the door then pauses. The
+//! door holds a window of requests. The rest wait in a backlog by site, as bytes that only their
+//! source understands, until the door asks for more of that site.
+
+mod output;
+mod record;
+mod source;
+mod summary;
+
+use std::time::{Duration, Instant};
+use std::{env, io};
+
+use foldhash::HashMap;
+use politeness::{Failure, FailureKind, Outcome, Report, RequestId};
+use politeness_mio::Batch;
+use politeness_mio::backlog::Backlog;
+use serde::Serialize;
+
+pub use self::output::Format;
+use self::output::{Destination, Output};
+pub use self::record::{Id, Label, write_stored};
+pub use self::source::{Done, Source, Supply, Task};
+pub use self::summary::Left;
+use self::summary::Summary;
+use crate::exit::{Exit, Fatal};
+use crate::options::{OnFailure, Options};
+use crate::setup::Session;
+use crate::{console, os};
+
+/// How many requests may go to the door without being asked for.
+const UNASKED: usize = 512;
+/// Past this many sites with a backlog, reading ahead finds no more to do at once.
+const MAX_SITES_AHEAD: usize = 16_384;
+/// Keeps an endless list from filling the disk.
+const MAX_AHEAD: u64 = 20_000_000;
+/// How many reports are handled before the source gets another turn.
+const REPORTS_A_TURN: usize = 1024;
+/// How long tries in flight get to finish after a signal.
+const GRACE: Duration = Duration::from_millis(500);
+
+/// The state of a run, as its source sees it.
+pub struct Run<N> {
+    batch: Batch,
+    open: HashMap<RequestId, Open<N>>,
+    backlog: Backlog,
+    sites_ahead: usize,
+    output: Output,
+    summary: Summary,
+    abort_on_failure: bool,
+    stop: Option<Stop>,
+}
+
+/// A task that is with the door.
+struct Open<N> {
+    label: Label,
+    note: N,
+    destination: Destination,
+    /// Why the run cancelled it: its body could not be saved.
+    spoilt: Option<Box<Failure>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Stop {
+    Budget,
+    Failure,
+    Signal { cancel_at: Option<Instant> },
+}
+
+/// Runs the source that `open` makes to its end, closes the session and sums up. `open` gets the
+/// batch, for its waker.
+pub fn run<S: Source>(
+    session: Session,
+    options: &Options,
+    format: Format,
+    open: impl FnOnce(&Batch) -> S,
+) -> Result<Exit, Fatal> {
+    let started = Instant::now();
+    let mut run = Run {
+        batch: session.client.batch(),
+        open: HashMap::default(),
+        backlog: Backlog::new(env::temp_dir()),
+        sites_ahead: 0,
+        output: Output::new(format, &options.output)?,
+        summary: Summary::default(),
+        abort_on_failure: options.output.on_failure == Some(OnFailure::Abort),
+        stop: None,
+    };
+    let waker = run.batch.waker();
+    os::on_interrupt(move || waker.wake());
+    let mut source = open(&run.batch);
+    let ended = run.drive(&mut source).and(run.output.flush());
+
+    let Run { batch, open, backlog, output, mut summary, stop, .. } = run;
+    drop((batch, open));
+    let sent = session.client.inspect(|door, _| door.sent());
+    let closed = session.close();
+    ended?;
+    let unread = source.left(matches!(stop, Some(Stop::Signal { .. })));
+    summary.left.count += backlog.total() + unread.count;
+    summary.left.or_more = unread.or_more;
+    if !options.quiet() && output.prints_records() {
+        summary.lines(sent, started.elapsed()).iter().for_each(console::say);
+    }
+    if !options.quiet() && summary.exit() == Exit::WorkLeft {
+        console::say(stop_message(stop, summary.left));
+    }
+    closed.map(|()| summary.exit())
+}
+
+impl<N> Run<N> {
+    /// Whether the source should go on reading.
+    pub fn wants_more(&self) -> bool {
+        self.sites_ahead < MAX_SITES_AHEAD && self.backlog.total() < MAX_AHEAD
+    }
+
+    /// Whether a request for `site` should be started now. If not, put it aside.
+    pub fn has_room_for(&self, site: &str) -> bool {
+        self.open.len() < UNASKED && self.backlog.len(site) == 0
+    }
+
+    /// Keeps `item` until the door has room for more of `site`, for [`Source::restore`].
+    pub fn put_aside(&mut self, site: &str, item: &[u8]) -> Result<(), Fatal> {
+        self.backlog.push(site, item).map_err(backlog_fault)?;
+        self.announce_backlogs()
+    }
+
+    /// Hands a request to the door. Every request enters through here.
+    pub fn start(&mut self, task: Task<N>) -> Result<(), Fatal> {
+        let Task { mut request, label, path, needs_body, policy, note } = task;
+        if self.stop.is_some() {
+            self.summary.left.count += 1;
+            return Ok(());
+        }
+        let destination = match self.output.destination(&mut request, path.as_deref(), needs_body) {
+            Ok(destination) => destination,
+            Err(failure) => return self.refuse(&label, &failure),
+        };
+        let id = match policy {
+            Some(policy) => self.batch.push_with(request, policy),
+            None => self.batch.push(request),
+        };
+        self.open.insert(id, Open { label, note, destination, spoilt: None });
+        Ok(())
+    }
+
+    /// Records the failure of a request that cannot be made.
+    pub fn refuse(&mut self, label: &Label, failure: &Failure) -> Result<(), Fatal> {
+        self.count_failure(label, failure);
+        self.output.refusal(label, failure)
+    }
+
+    /// Writes and counts a record, with the fields of `more`, a struct or `()`.
+    pub fn record(&mut self, done: &Done<N>, more: &impl Serialize) -> Result<(), Fatal> {
+        match &done.outcome.result {
+            Ok(response) => self.summary.success(response),
+            Err(failure) => self.count_failure(&done.label, failure),
+        }
+        self.output.record(&done.label, &done.destination, &done.outcome, more)
+    }
+
+    fn count_failure(&mut self, label: &Label, failure: &Failure) {
+        self.summary.failure(label, failure);
+        if self.abort_on_failure && self.stop.is_none() {
+            self.stop = Some(Stop::Failure);
+            self.batch.stop();
+        }
+    }
+
+    fn drive(&mut self, source: &mut impl Source<Note = N>) -> Result<(), Fatal> {
+        let mut was_busy = false;
+        loop {
+            let patience = self.heed_signal();
+            let supply = if self.stop.is_some() { Supply::Spent } else { source.supply(self)? };
+            let spent = supply == Supply::Spent && self.backlog.total() == 0;
+            if self.open.is_empty() && (spent || self.stop.is_some()) {
+                return Ok(());
+            }
+            let busy = was_busy || supply == Supply::Ready;
+            if !busy {
+                self.output.flush()?;
+            }
+            let mut report = self.batch.next(if busy { Some(Duration::ZERO) } else { patience });
+            was_busy = report.is_some();
+            for turn in 1.. {
+                let Some(next) = report else { break };
+                self.handle(next, source)?;
+                report = (turn < REPORTS_A_TURN).then(|| self.batch.try_next()).flatten();
+            }
+        }
+    }
+
+    /// Stops at a signal, and cancels what is still in flight a moment later. Returns how long the
+    /// loop may wait.
+    fn heed_signal(&mut self) -> Option<Duration> {
+        if os::interrupted() && !matches!(self.stop, Some(Stop::Signal { .. })) {
+            self.stop = Some(Stop::Signal { cancel_at: Some(Instant::now() + GRACE) });
+            self.batch.stop();
+        }
+        let Some(Stop::Signal { cancel_at }) = &mut self.stop else { return None };
+        let patience = (*cancel_at)?.checked_duration_since(Instant::now());
+        if patience.is_none() {
+            *cancel_at = None;
+            self.open.keys().for_each(|id| self.batch.cancel(*id));
+        }
+        patience
+    }
+
+    fn handle(&mut self, report: Report, source: &mut impl Source<Note = N>) -> Result<(), Fatal> {
+        match report {
+            Report::Finished(id, outcome) => self.finish(id, outcome, source)?,
+            Report::Refill { site, count } => self.refill(&site, count, source)?,
+            Report::Sink(id, step) => {
+                let open = self.open.get_mut(&id).filter(|open| open.spoilt.is_none());
+                let Some(open) = open else { return Ok(()) };
+                if let Err(error) = self.output.stream(&mut open.destination, step) {
+                    open.spoilt = Some(Box::new(error.into_failure()?));
+                    self.batch.cancel(id);
+                }
+            }
+            Report::Ask(id, ticket, question) => {
+                if let Some(open) = self.open.get_mut(&id) {
+                    self.batch.answer(ticket, source.answer(&mut open.note, question));
+                }
+            }
+            Report::Rules(..) => {}
+        }
+        Ok(())
+    }
+
+    fn finish(
+        &mut self,
+        id: RequestId,
+        mut outcome: Outcome,
+        source: &mut impl Source<Note = N>,
+    ) -> Result<(), Fatal> {
+        let Some(Open { label, note, mut destination, spoilt }) = self.open.remove(&id) else {
+            return Ok(());
+        };
+        if let Some(failure) = spoilt {
+            outcome.result = Err(*failure);
+        }
+        if let Err(failure) = &mut outcome.result
+            && matches!(failure.kind, FailureKind::Stopped | FailureKind::Cancelled)
+        {
+            self.stop.get_or_insert(Stop::Budget);
+            // Counted as work left, a request that may have acted would look safe to make again.
+            if !outcome.may_have_acted {
+                self.summary.left.count += 1;
+                return Ok(());
+            }
+            failure.kind = FailureKind::Cancelled;
+        }
+        if let Err(error) = self.output.save(&mut destination, &outcome) {
+            outcome.result = Err(error.into_failure()?);
+        }
+        source.finished(Done { label, outcome, note, destination }, self)
+    }
+
+    fn refill(
+        &mut self,
+        site: &str,
+        count: usize,
+        source: &mut impl Source<Note = N>,
+    ) -> Result<(), Fatal> {
+        let (full, had_some) = (self.open.len() + count, self.backlog.len(site) > 0);
+        let mut item = Vec::new();
+        while self.stop.is_none()
+            && self.open.len() < full
+            && self.backlog.pop(site, &mut item).map_err(backlog_fault)?
+        {
+            source.restore(&item, self)?;
+        }
+        let more = self.backlog.len(site) > 0;
+        self.sites_ahead -= usize::from(had_some && !more);
+        self.batch.backlog(site, more && self.stop.is_none());
+        self.announce_backlogs()
+    }
+
+    fn announce_backlogs(&mut self) -> Result<(), Fatal> {
+        while let Some(site) = self.backlog.next_ready().map_err(backlog_fault)? {
+            self.sites_ahead += 1;
+            self.batch.backlog(site, true);
+        }
+        Ok(())
+    }
+}
+
+fn backlog_fault(error: io::Error) -> Fatal {
+    let folder = env::temp_dir();
+    Fatal::Local(format!("cannot keep waiting URLs in {folder:?}: {error}; set TMPDIR elsewhere"))
+}
+
+fn stop_message(stop: Option<Stop>, Left { count, or_more }: Left) -> String {
+    let cause = match stop {
+        Some(Stop::Budget) => "by --max-requests",
+        Some(Stop::Failure) => "by --on-failure abort",
+        Some(Stop::Signal { .. }) => "by a signal",
+        None => "at a limit",
+    };
+    let unread = if or_more { " and the rest of the input" } else { "" };
+    format!("stopped {cause}, with {}{unread} left", console::counted(count, "request"))
+}

@@ -1,0 +1,197 @@
+//! A request's record: one line of JSON.
+
+use std::borrow::Cow;
+use std::io::Write as _;
+use std::path::Path;
+use std::sync::LazyLock;
+use std::time::SystemTime;
+
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use encoding_rs::{Encoding, UTF_8};
+use http::{HeaderMap, header};
+use politeness::{Failure, Outcome, Response, log};
+use regex::bytes::Regex;
+use serde::Serialize;
+
+/// What ties a record to its input.
+#[derive(Clone, Debug, Default)]
+pub struct Label {
+    pub id: Id,
+    /// The URL as it was given.
+    pub url: String,
+}
+
+#[derive(Clone, Debug, Default)]
+pub enum Id {
+    #[default]
+    None,
+    Line(u64),
+    /// The input's own, as JSON text, so that it comes back exactly as it went in.
+    Json(Box<str>),
+}
+
+pub struct Record<'a> {
+    pub label: &'a Label,
+    pub outcome: &'a Outcome,
+    /// Where the body was saved.
+    pub path: Option<&'a Path>,
+    pub with_body: bool,
+}
+
+impl Record<'_> {
+    /// Appends the record and its line end, with the fields of `more`, a struct or `()`.
+    pub fn write(&self, more: &impl Serialize, out: &mut Vec<u8>) {
+        let Self { label, outcome, .. } = *self;
+        let response = match &outcome.result {
+            Ok(response) => Some(response),
+            Err(failure) => failure.response.as_deref(),
+        };
+        label.open_record(out);
+        field(out, r#","final_url":"#, outcome.url.as_str());
+        field(out, r#","ok":"#, &outcome.result.is_ok());
+        if let Some(response) = response {
+            write_head(response, out);
+        }
+        field(out, r#","tries":"#, &outcome.tries);
+        let _ = write!(out, r#","started":"{}""#, log::timestamp(outcome.started));
+        field(out, r#","elapsed_ms":"#, &(outcome.elapsed.as_millis() as u64));
+        field(out, r#","bytes":"#, &response.map_or(0, |response| response.length));
+        if response.is_some_and(|response| response.truncated) {
+            field(out, r#","truncated":"#, &true);
+        }
+        if let Some(path) = self.path {
+            field(out, r#","path":"#, &path.to_string_lossy());
+        }
+        if let Err(failure) = &outcome.result {
+            field(out, r#","failure":"#, failure);
+            if outcome.may_have_acted {
+                field(out, r#","may_have_acted":"#, &true);
+            }
+        }
+        write_more(more, out);
+        if let Some(response) = response.filter(|_| self.with_body) {
+            write_body(response, out);
+        }
+        out.extend_from_slice(b"}\n");
+    }
+}
+
+impl Label {
+    /// Appends the record of a request that never got to the door.
+    pub fn write_refusal(&self, failure: &Failure, out: &mut Vec<u8>) {
+        self.open_record(out);
+        field(out, r#","ok":false,"tries":0,"elapsed_ms":0,"bytes":0,"failure":"#, failure);
+        out.extend_from_slice(b"}\n");
+    }
+
+    fn open_record(&self, out: &mut Vec<u8>) {
+        match &self.id {
+            Id::None => return field(out, r#"{"url":"#, &self.url),
+            Id::Line(number) => field(out, r#"{"id":"#, number),
+            Id::Json(text) => {
+                out.extend_from_slice(br#"{"id":"#);
+                out.extend_from_slice(text.as_bytes());
+            }
+        }
+        field(out, r#","url":"#, &self.url);
+    }
+}
+
+/// Appends the record of a cache entry.
+pub fn write_stored(response: &Response, stored: SystemTime, out: &mut Vec<u8>) {
+    field(out, r#"{"url":"#, response.url.as_str());
+    write_head(response, out);
+    let _ = write!(out, r#","stored":"{}","bytes":{}"#, log::timestamp(stored), response.length);
+    write_body(response, out);
+    out.extend_from_slice(b"}\n");
+}
+
+fn write_head(response: &Response, out: &mut Vec<u8>) {
+    field(out, r#","status":"#, &response.status.as_u16());
+    write_headers(&response.headers, out);
+    field(out, r#","source":"#, &response.source);
+}
+
+fn write_body(response: &Response, out: &mut Vec<u8>) {
+    match as_text(response) {
+        Some(text) => field(out, r#","body":"#, &text),
+        None => field(out, r#","body_base64":"#, &BASE64_STANDARD.encode(&response.body)),
+    }
+}
+
+fn field(out: &mut Vec<u8>, lead: &str, value: &(impl Serialize + ?Sized)) {
+    out.extend_from_slice(lead.as_bytes());
+    serde_json::to_writer(out, value).expect("a record's fields are plain data");
+}
+
+/// Takes the braces off an object, so that its fields join the record's.
+fn write_more(more: &impl Serialize, out: &mut Vec<u8>) {
+    let start = out.len();
+    field(out, "", more);
+    if out[start..].starts_with(b"{\"") {
+        out[start] = b',';
+        out.pop();
+    } else {
+        out.truncate(start);
+    }
+}
+
+/// Repeated headers are joined as HTTP joins them. Cookies, which may hold commas, get a line each.
+fn write_headers(headers: &HeaderMap, out: &mut Vec<u8>) {
+    out.extend_from_slice(br#","headers":{"#);
+    let mut previous = None;
+    for (name, value) in headers {
+        if previous == Some(name) {
+            out.pop();
+            out.extend_from_slice(if name == header::SET_COOKIE { br"\n" } else { b", " });
+            let quote = out.len();
+            field(out, "", &header_text(value.as_bytes()));
+            out.remove(quote);
+        } else {
+            field(out, if previous.is_some() { "," } else { "" }, name.as_str());
+            field(out, ":", &header_text(value.as_bytes()));
+        }
+        previous = Some(name);
+    }
+    out.push(b'}');
+}
+
+fn header_text(value: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(value).map_or_else(|_| encoding_rs::mem::decode_latin1(value), Cow::Borrowed)
+}
+
+/// The body as text, if it is text and every byte of it decodes.
+fn as_text(response: &Response) -> Option<Cow<'_, str>> {
+    let body = &response.body[..];
+    let content_type = response.headers.get(header::CONTENT_TYPE).map(|value| value.as_bytes());
+    if !body.is_empty() && content_type.is_some_and(|name| !names_text(name)) {
+        return None;
+    }
+    let declared = Encoding::for_bom(body).or_else(|| Some((response.charset()?, 0)));
+    let decode = |encoding: &'static Encoding, from: usize| {
+        encoding.decode_without_bom_handling_and_without_replacement(&body[from..])
+    };
+    let text = match declared {
+        Some((encoding, mark)) => decode(encoding, mark),
+        None => decode(UTF_8, 0).or_else(|| decode(charset_in_markup(body)?, 0)),
+    };
+    text.filter(|text| memchr::memchr(0, text.as_bytes()).is_none())
+}
+
+fn names_text(content_type: &[u8]) -> bool {
+    static TEXT: LazyLock<Regex> = LazyLock::new(|| {
+        let endings = "json|jsonl|json-seq|xml|javascript|ecmascript|yaml|toml|csv|urlencoded";
+        Regex::new(&format!(r"(?i-u)^text/|^$|^[^;]*({endings})\s*(;|$)")).unwrap()
+    });
+    content_type.starts_with(b"text/") || TEXT.is_match(content_type)
+}
+
+/// The charset that an HTML `<meta>` or an XML declaration names.
+fn charset_in_markup(body: &[u8]) -> Option<&'static Encoding> {
+    static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?i-u)<(?:meta|\?xml)[^>]*(?:charset|encoding)\s*=\s*["']?([\w-]+)"#).unwrap()
+    });
+    let found = DECLARATION.captures(&body[..body.len().min(1024)])?;
+    Encoding::for_label(&found[1]).map(Encoding::output_encoding)
+}

@@ -1,0 +1,75 @@
+//! Makes a client with the stores, files and hooks that the options name.
+
+mod cache;
+mod log;
+mod prompt;
+mod verdicts;
+
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{env, fs};
+
+use politeness::Config;
+use politeness_mio::cookies::Jar;
+use politeness_mio::netrc::Netrc;
+use politeness_mio::{BuildError, Builder, Client};
+
+use self::cache::LazyCache;
+use self::log::Log;
+use self::prompt::Prompt;
+pub use self::verdicts::Verdicts;
+use crate::exit::Fatal;
+use crate::options::Options;
+
+const PROMPT_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// A client, and what must be saved when it is done.
+pub struct Session {
+    pub client: Client,
+    jar: Option<(Jar, PathBuf)>,
+}
+
+impl Session {
+    /// `config` is [`Options::config`], with its `home` set.
+    pub fn open(options: &Options, mut config: Config) -> Result<Self, Fatal> {
+        let run = &options.door.run;
+        if run.netrc == Some(true) {
+            let usual = || dirs::home_dir().unwrap_or_default().join(".netrc");
+            let path = env::var_os("NETRC").map_or_else(usual, PathBuf::from);
+            let netrc = Netrc::load(&path).map_err(|e| Fatal::unusable("--netrc", &path, e))?;
+            netrc.add_to(&mut config);
+        }
+        let jar = match &run.cookie_jar {
+            Some(path) => Jar::load(path).map_err(|e| Fatal::unusable("--cookie-jar", path, e))?,
+            None => Jar::default(),
+        };
+        let cache = LazyCache::new(options, &config)?;
+        let mut log = Log::open(options)?;
+        let mut builder = Client::builder(config).cache(cache).cookies(jar.clone());
+        builder = builder.log(move |records| log.write(records));
+        builder = run.resolve.iter().cloned().fold(builder, Builder::pin);
+        if let Some(path) = &run.cacert {
+            let pem = fs::read(path).map_err(|error| Fatal::unusable("--cacert", path, error))?;
+            builder = builder.ca_certificates(pem);
+        }
+        if let Some(prompt) = Prompt::new(run.prompt_timeout.unwrap_or(PROMPT_TIMEOUT)) {
+            builder = builder.credentials(move |challenge| prompt.ask(challenge));
+        }
+        if let Some(verdicts) = Some(Verdicts::new(options)).filter(Verdicts::has_any) {
+            builder = builder.policy(verdicts);
+        }
+        let client = builder.build().map_err(|error| match (&error, &run.cacert) {
+            (BuildError::Certificates(_), Some(path)) => Fatal::unusable("--cacert", path, error),
+            _ => Fatal::local(error),
+        })?;
+        Ok(Self { client, jar: run.cookie_jar.clone().map(|path| (jar, path)) })
+    }
+
+    /// Waits for the cache and the log to be written, and saves the cookies.
+    pub fn close(self) -> Result<(), Fatal> {
+        let flushed = self.client.flush().map_err(Fatal::local);
+        let Some((jar, path)) = self.jar else { return flushed };
+        let fault = |error| Fatal::Local(format!("cannot save {}: {error}", path.display()));
+        jar.save(&path).map_err(fault).and(flushed)
+    }
+}
