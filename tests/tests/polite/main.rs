@@ -1,1 +1,18 @@
 //! The real binary against servers on loopback. Each module is named for a behaviour.
+
+mod cache_modes;
+mod courtesy;
+mod credentials;
+mod downloads;
+mod host_limits;
+mod lists;
+mod options;
+mod paging;
+mod proxies;
+mod real_servers;
+mod records;
+mod retries;
+mod robots_command;
+mod sloppy_servers;
+mod stopping;
+mod verdicts;

@@ -1,0 +1,60 @@
+//! Passwords, keys and cookies.
+
+use politeness_tests::*;
+
+/// Wants the password `ann:pw`.
+fn guarded(stage: &Stage) -> Site {
+    stage.site().with("*", |hit| match hit.header("authorization") {
+        Some("Basic YW5uOnB3") => ok("in"),
+        _ => status(401).header("www-authenticate", "Basic realm=\"staff\""),
+    })
+}
+
+#[test]
+fn a_password_can_come_from_a_flag_the_url_netrc_or_the_config_file() {
+    let stage = Stage::new();
+    let site = guarded(&stage);
+    let (url, host) = (site.url("/"), site.address().ip());
+    stage.write(".netrc", format!("machine {host} login ann password pw\n"));
+    stage.write("c.toml", format!("[hosts.'{host}']\nuser = 'ann:${{PW}}'"));
+    stage.get(&url).run().exits(1).says("HTTP 401");
+    for flags in ["--user ann:pw", "--netrc", "--config c.toml"] {
+        assert_eq!(stage.get(&url).flags(flags).env("PW", "pw").run().exits(0).text(), "in");
+    }
+    stage.get(url.replace("//", "//ann:pw@")).run().exits(0);
+}
+
+#[test]
+fn a_wrong_password_is_tried_once() {
+    let stage = Stage::new();
+    let site = guarded(&stage);
+    stage.get(site.url("/")).flags("--user ann:no").run().exits(1);
+    assert_eq!(site.pages().iter().filter(|hit| hit.header("authorization").is_some()).count(), 1);
+}
+
+#[test]
+fn the_runs_key_goes_only_to_the_origin_of_the_first_url() {
+    let stage = Stage::new();
+    let other = stage.site();
+    let home = stage.site().on("/", redirect(other.url("/moved")));
+    let run = stage.fetch_list([home.url("/"), other.url("/listed")]).flags("-H X-Api-Key:k").run();
+    run.exits(0).says("[hosts.");
+    assert_eq!(home.pages()[0].header("x-api-key"), Some("k"));
+    assert_eq!(other.paths(), ["/listed", "/moved"]);
+    assert!(other.hits().iter().all(|hit| hit.header("x-api-key").is_none()));
+}
+
+#[test]
+fn cookies_last_for_a_run_or_in_a_jar() {
+    let stage = Stage::new();
+    let site = stage.site().with("/", |hit| match hit.header("cookie") {
+        Some("seen=1") => ok("welcome"),
+        _ => redirect("/").header("set-cookie", "seen=1; Max-Age=3600"),
+    });
+    let requests_after = |flags| {
+        assert_eq!(stage.get(site.url("/")).flags(flags).run().exits(0).text(), "welcome");
+        site.pages().len()
+    };
+    assert_eq!(["", "--cookie-jar jar", "--cookie-jar jar"].map(requests_after), [2, 4, 5]);
+    assert!(stage.read("jar").contains("\tseen\t1"));
+}

@@ -1,0 +1,81 @@
+//! nginx and tinyproxy, where they are installed.
+
+use std::fs;
+use std::net::SocketAddr;
+use std::path::Path;
+
+use politeness_tests::*;
+
+const MANUAL: &str = "/usr/share/doc/postgresql-doc-15/html";
+
+/// Serves `root` over TLS with gzip, and refuses what comes faster than 200 requests a second.
+fn nginx(stage: &Stage, program: &Path, root: &Path) -> (Daemon, SocketAddr) {
+    let address = free_port(stage.new_host());
+    let identity = stage.certify(&address.ip().to_string());
+    stage.write("site.pem", identity.certificate + &identity.key);
+    let temp_paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        .map(|kind| format!("{kind}_temp_path temp;"))
+        .concat();
+    let config = format!(
+        "daemon off; master_process off; pid nginx.pid; events {{}}
+        http {{
+            {temp_paths}
+            log_format brief '$status $gzip_ratio'; access_log access.log brief;
+            limit_req_zone $server_addr zone=all:1m rate=200r/s;
+            server {{
+                listen {address} ssl; ssl_certificate site.pem; ssl_certificate_key site.pem;
+                root {root:?}; gzip on; gzip_types *; limit_req zone=all burst=1 nodelay;
+            }}
+        }}"
+    );
+    stage.write("nginx.conf", config);
+    let mut command = stage.command(program);
+    command.args(["-e", "error.log", "-c", "nginx.conf", "-p"]).arg(stage.path(""));
+    (Daemon::start(&mut command, address), address)
+}
+
+#[test]
+fn a_manual_comes_back_from_nginx_byte_for_byte_with_no_refusal() {
+    let Some(program) = installed("nginx") else { return };
+    let stage = Stage::new();
+    // PostgreSQL's, where it is installed; a generated one elsewhere.
+    (1..50).for_each(|n| stage.write(&format!("manual/{n}.html"), "<p>é</p>\n".repeat(n * n * 9)));
+    let root = if Path::new(MANUAL).is_dir() { MANUAL.into() } else { stage.path("manual") };
+    let (_nginx, address) = nginx(&stage, &program, &root);
+    let files = stage.files(&root);
+    let urls = files
+        .iter()
+        .map(|file| format!("https://{address}/{}", file.file_name().unwrap().display()));
+    let run = stage.fetch_list(urls).flags("--cacert ca.pem --pause 7ms --output-dir out").run();
+    let records = run.exits(0).records();
+    assert_eq!(records.len(), files.len());
+    for record in records {
+        let original = &files[record["id"].as_u64().unwrap() as usize - 1];
+        let saved = fs::read(stage.path(record["path"].as_str().unwrap())).unwrap();
+        assert!(saved == fs::read(original).unwrap(), "{original:?}");
+    }
+    let log = stage.read("access.log");
+    assert!(!log.lines().any(|line| line.starts_with("503")), "nginx refused a request");
+    assert!(log.lines().any(|line| !line.ends_with('-')), "nothing was compressed");
+}
+
+#[test]
+fn tinyproxy_forwards_and_tunnels_for_the_right_password() {
+    let Some(program) = installed("tinyproxy") else { return };
+    let stage = Stage::new();
+    let (plain, secure) = (stage.site(), stage.tls_site());
+    let address = free_port(stage.new_host());
+    let config = format!("Listen {}\nPort {}\nBasicAuth ann pw\n", address.ip(), address.port());
+    stage.write("proxy.conf", config);
+    let _proxy = Daemon::start(stage.command(program).args(["-d", "-c", "proxy.conf"]), address);
+    let fetch = |password| {
+        let flags =
+            format!("--cacert ca.pem --max-tries 1 --proxy http://ann:{password}@{address}");
+        stage.fetch([plain.url("/"), secure.url("/")]).flags(&flags).run()
+    };
+    assert!(!fetch("canary").exits(1).kinds().contains(&"ok".into()));
+    assert_eq!(plain.connections() + secure.connections(), 0);
+    fetch("pw").exits(0);
+    assert!(plain.pages()[0].headers["via"].contains("tinyproxy"));
+    assert_eq!(secure.pages()[0].header("proxy-authorization"), None);
+}

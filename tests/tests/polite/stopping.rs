@@ -1,0 +1,88 @@
+//! Budgets, signals, closed pipes and full disks.
+
+use std::fs::File;
+
+use politeness_tests::*;
+
+#[test]
+fn max_requests_counts_robots_txt_and_leaves_the_rest_without_records() {
+    let stage = Stage::new();
+    let site = stage.site();
+    let run = stage.fetch_list(site.urls(5000)).flags("--max-requests 4").run().exits(3);
+    assert_eq!(run.says("4997 requests left").kinds(), ["ok"; 3]);
+    assert_eq!(site.hits().len(), 4);
+}
+
+#[test]
+fn a_budget_that_suffices_is_no_stop() {
+    let stage = Stage::new();
+    let site = stage.site();
+    stage.fetch(site.urls(2)).flags("--max-requests 3").run().exits(0);
+}
+
+#[test]
+fn abort_stops_at_the_first_failure() {
+    let stage = Stage::new();
+    let site = stage.site().on("/0", status(404));
+    let run = stage.fetch(site.urls(3)).flags("--on-failure abort --no-robots --pause 1h").run();
+    assert_eq!(run.exits(3).says("2 requests left").kinds(), ["http"]);
+    assert_eq!(site.paths(), ["/0"]);
+}
+
+#[test]
+fn a_signal_keeps_what_is_done_and_leaves_no_partial_file() {
+    for signal in ["INT", "TERM"] {
+        let stage = Stage::new();
+        let site = stage.site().on("/1", ok("never whole").short_by(3));
+        let mut running = stage.fetch(site.urls(3)).flags("--output-dir out").start();
+        let saved = stage.path(running.record()["path"].as_str().unwrap());
+        wait_until(|| site.pages().len() == 2);
+        running.signal(signal);
+        assert_eq!(running.finish().exits(3).text(), "");
+        assert_eq!((stage.files("out"), site.pages().len()), (vec![saved], 2));
+    }
+}
+
+#[test]
+fn an_interrupted_post_is_reported_and_not_left_as_work() {
+    let stage = Stage::new();
+    let site = stage.site().on("/", Answer::default());
+    let running = stage.fetch([site.url("/")]).flags("--data pay=1").start();
+    wait_until(|| site.pages().len() == 1);
+    running.signal("INT");
+    assert_eq!(running.finish().record()["may_have_acted"], true);
+}
+
+#[test]
+fn a_closed_pipe_ends_the_run_without_a_word() {
+    let stage = Stage::new();
+    let site = stage.site();
+    let mut running = stage.fetch(site.urls(2000)).flags("--pause 0.1").start();
+    running.record();
+    running.close_output();
+    assert_eq!(running.finish().exits(3).err, "");
+    assert!(site.pages().len() < 2000);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_full_disk_is_a_local_fault() {
+    let stage = Stage::new();
+    let site = stage.site();
+    stage.get(site.url("/")).flags("-o /dev/full").run().exits(4).says("/dev/full");
+    stage.get(site.url("/")).flags("--log /dev/full").run().exits(4).says("/dev/full");
+    let Polite(mut fetch) = stage.fetch(site.urls(2));
+    let output = fetch.stdout(File::create("/dev/full").unwrap()).output().unwrap();
+    assert_eq!(output.status.code(), Some(4));
+}
+
+#[test]
+fn a_slow_reader_slows_the_run_and_times_nothing_out() {
+    let stage = Stage::new();
+    let site = stage.site().on("*", ok(vec![b'x'; 1 << 20]));
+    let running = stage.fetch(site.urls(150)).start();
+    wait_until(|| !site.pages().is_empty());
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    assert!(site.pages().len() < 150);
+    assert_eq!(running.finish().exits(0).text().lines().count(), 150);
+}
