@@ -20,6 +20,7 @@ mod client;
 pub mod cookies;
 pub mod download;
 mod event_loop;
+pub mod job;
 mod net;
 pub mod netrc;
 pub mod policy;

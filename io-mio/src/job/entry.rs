@@ -1,0 +1,104 @@
+//! What a job knows of one request.
+
+use politeness::{FailureKind, Outcome};
+use sha2::{Digest, Sha256};
+
+/// Names a request within a job: a digest of its content, the same in every run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key(pub [u8; 16]);
+
+impl Key {
+    /// The key of these fields, in this order.
+    pub fn of<'a>(fields: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        let mut digest = Sha256::new();
+        for field in fields {
+            digest.update((field.len() as u32).to_le_bytes());
+            digest.update(field);
+        }
+        let digest = digest.finalize();
+        Self(std::array::from_fn(|at| digest[at]))
+    }
+}
+
+/// How a request stands. The numbers are part of the format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// Work left: not yet made, deferred, or its site was down.
+    Waiting = 0,
+    /// It needs nothing more.
+    Done = 1,
+    /// It failed, and may be made again if the user asks.
+    Failed = 2,
+    /// It is not safe to repeat, and was about to be sent. If its run has died, nobody knows more.
+    Acting = 3,
+    /// It failed, but the server may have acted on it.
+    Acted = 4,
+    /// Input that is no request. It lasts only while the input has it.
+    Refused = 5,
+}
+
+impl State {
+    /// The state in which `outcome` leaves its request.
+    pub fn after(outcome: &Outcome) -> Self {
+        use FailureKind::{Cancelled, Deferred, SiteDown, Stopped};
+        match outcome.result.as_ref().map_err(|failure| failure.kind) {
+            Ok(_) => Self::Done,
+            Err(_) if outcome.may_have_acted => Self::Acted,
+            Err(Deferred | SiteDown | Stopped | Cancelled) => Self::Waiting,
+            Err(_) => Self::Failed,
+        }
+    }
+
+    pub(super) fn numbered(number: u8) -> Option<Self> {
+        [Self::Waiting, Self::Done, Self::Failed, Self::Acting, Self::Acted, Self::Refused]
+            .into_iter()
+            .find(|state| *state as u8 == number)
+    }
+}
+
+/// A request's entry, without its record.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// Whose it is.
+    pub key: Key,
+    /// How it stands.
+    pub state: State,
+    /// The [`Change::note`].
+    pub note: Vec<u8>,
+    /// Whether this run wrote it.
+    pub is_new: bool,
+}
+
+/// Replaces the whole of a request's entry.
+#[derive(Clone, Copy, Debug)]
+pub struct Change<'a> {
+    /// Whose.
+    pub key: Key,
+    /// How it stands now.
+    pub state: State,
+    /// What a later run needs to know, such as a waiting link or where a page led.
+    pub note: &'a [u8],
+    /// Its line of the results, with the line end; empty for none.
+    pub record: &'a [u8],
+}
+
+/// How all the requests of a job stand.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// Those that need nothing more.
+    pub done: u64,
+    /// Those that failed, were refused or may have acted.
+    pub failed: u64,
+    /// Those that are [`State::Waiting`].
+    pub waiting: u64,
+}
+
+impl Tally {
+    pub(super) fn count(&mut self, state: State) {
+        match state {
+            State::Waiting => self.waiting += 1,
+            State::Done => self.done += 1,
+            State::Failed | State::Acting | State::Acted | State::Refused => self.failed += 1,
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! The job's database. Entries are only appended and deleted, so writes stay at the file's end.
+
+use std::io::Write;
+use std::path::Path;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
+use rusqlite::{Connection, OpenFlags, OptionalExtension, Row};
+
+use super::index::Index;
+use super::{Change, Entry, Fault, Key, State, Tally};
+
+const FORMAT: i32 = 1;
+/// Marks the file as ours in SQLite's header.
+const APPLICATION: i32 = i32::from_be_bytes(*b"PolJ");
+const SCHEMA: &str = "
+    CREATE TABLE entries (row INTEGER PRIMARY KEY, key BLOB, state INTEGER, note BLOB, record BLOB);
+    CREATE INDEX refusals ON entries (state) WHERE state = 5;
+    CREATE TABLE keys (key BLOB PRIMARY KEY, row INTEGER) WITHOUT ROWID;
+    CREATE TABLE parts (part INTEGER PRIMARY KEY, row INTEGER);
+    CREATE TABLE holds (site TEXT PRIMARY KEY, until_ms INTEGER) WITHOUT ROWID;";
+/// With WAL, a power cut can lose the last commits but does no damage.
+const TUNING: &str = "
+    PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -8192;
+    PRAGMA wal_autocheckpoint = 8192; PRAGMA journal_size_limit = 67108864";
+
+pub(super) struct Ledger {
+    db: Connection,
+    index: Index,
+    /// The last row that earlier runs wrote.
+    inherited: i64,
+}
+
+impl Ledger {
+    pub fn open(path: &Path) -> Result<Self, Fault> {
+        let db = Connection::open(path)?;
+        let is_empty = !db.prepare("SELECT 1 FROM sqlite_schema")?.exists([])?;
+        if !is_empty {
+            check_format(&db)?;
+        }
+        db.execute_batch(TUNING)?;
+        if is_empty {
+            db.execute_batch(&format!(
+                "BEGIN; {SCHEMA}
+                 PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {FORMAT}; COMMIT"
+            ))?;
+        }
+        Self::over(db)
+    }
+
+    /// Stays in one transaction, and so sees no later change.
+    pub fn read(path: &Path) -> Result<Self, Fault> {
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let db = Connection::open_with_flags(path, flags)?;
+        db.execute_batch("BEGIN")?;
+        check_format(&db)?;
+        Self::over(db)
+    }
+
+    fn over(db: Connection) -> Result<Self, Fault> {
+        let index = Index::load(&db)?;
+        Ok(Self { inherited: index.last_row(), db, index })
+    }
+
+    /// Begins a transaction unless one is open, and says whether it did.
+    pub fn begin(&mut self) -> Result<bool, Fault> {
+        let begins = self.db.is_autocommit();
+        if begins {
+            self.db.execute_batch("BEGIN")?;
+        }
+        Ok(begins)
+    }
+
+    pub fn commit(&mut self) -> Result<(), Fault> {
+        if !self.db.is_autocommit() {
+            self.db.execute_batch("COMMIT")?;
+        }
+        Ok(())
+    }
+
+    pub fn peek(&self, key: Key) -> Result<Option<Entry>, Fault> {
+        let Some(row) = self.index.find(&self.db, key)? else { return Ok(None) };
+        let select = "SELECT row, key, state, note FROM entries WHERE row = ?";
+        Ok(self.db.prepare_cached(select)?.query_row([row], |row| self.entry(row)).optional()?)
+    }
+
+    /// As [`peek`](Self::peek), for a key that is likely to be put soon.
+    pub fn get(&mut self, key: Key) -> Result<Option<Entry>, Fault> {
+        let entry = self.peek(key)?;
+        if entry.is_none() {
+            self.index.note_missing(&self.db, key)?;
+        }
+        Ok(entry)
+    }
+
+    pub fn put(&mut self, Change { key, state, note, record }: Change<'_>) -> Result<(), Fault> {
+        if let Some(old) = self.index.find(&self.db, key)? {
+            self.db.prepare_cached("DELETE FROM entries WHERE row = ?")?.execute([old])?;
+        }
+        let row = self.index.assign(&self.db, key)?;
+        // `OR FAIL` spares SQLite a journal for each statement.
+        let mut insert =
+            self.db.prepare_cached("INSERT OR FAIL INTO entries VALUES (?,?,?,?,?)")?;
+        insert.execute((row, key.0, state as u8, note, record))?;
+        Ok(())
+    }
+
+    /// The next few entries of earlier runs, from row `after`, which it moves on.
+    pub fn earlier(&self, after: &mut i64) -> Result<Vec<Entry>, Fault> {
+        let select = "SELECT row, key, state, note FROM entries WHERE row > ? AND row <= ? \
+                      ORDER BY row LIMIT 256";
+        let mut select = self.db.prepare_cached(select)?;
+        let entries = select.query_map((*after, self.inherited), |row| {
+            *after = row.get(0)?;
+            self.entry(row)
+        })?;
+        Ok(entries.collect::<Result<_, _>>()?)
+    }
+
+    fn entry(&self, row: &Row<'_>) -> rusqlite::Result<Entry> {
+        let (row, key, state, note): (i64, _, _, _) = row.try_into()?;
+        Ok(Entry { key: Key(key), state, note, is_new: row > self.inherited })
+    }
+
+    pub fn hold(&mut self, site: &str, until: SystemTime) -> Result<(), Fault> {
+        let upsert = "INSERT INTO holds VALUES (?1, ?2) \
+                      ON CONFLICT DO UPDATE SET until_ms = ?2 WHERE until_ms < ?2";
+        self.db.prepare_cached(upsert)?.execute((site, milliseconds(until)))?;
+        Ok(())
+    }
+
+    pub fn holds(&mut self, now: SystemTime) -> Result<Vec<(String, SystemTime)>, Fault> {
+        let mut select = self.db.prepare("SELECT site, until_ms FROM holds WHERE until_ms >= ?")?;
+        let holds = select.query_map([milliseconds(now)], |row| {
+            let (site, until): (_, i64) = row.try_into()?;
+            Ok((site, UNIX_EPOCH + Duration::from_millis(until.unsigned_abs())))
+        })?;
+        Ok(holds.collect::<Result<_, _>>()?)
+    }
+
+    pub fn forget_earlier_refusals(&mut self) -> Result<(), Fault> {
+        self.db.execute("DELETE FROM entries WHERE state = 5 AND row <= ?", [self.inherited])?;
+        Ok(())
+    }
+
+    pub fn export(&self, out: &mut impl Write) -> Result<Tally, Fault> {
+        let mut select = self.db.prepare("SELECT state, record FROM entries ORDER BY row")?;
+        let (mut rows, mut tally) = (select.query([])?, Tally::default());
+        while let Some(row) = rows.next()? {
+            tally.count(row.get(0)?);
+            out.write_all(row.get_ref(1)?.as_bytes().map_err(rusqlite::Error::from)?)?;
+        }
+        Ok(tally)
+    }
+}
+
+impl FromSql for State {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        let number = u8::column_result(value)?;
+        Self::numbered(number).ok_or(FromSqlError::OutOfRange(number.into()))
+    }
+}
+
+fn check_format(db: &Connection) -> Result<(), Fault> {
+    let number = |pragma| db.pragma_query_value(None, pragma, |row| row.get::<_, i32>(0));
+    match (number("application_id")?, number("user_version")?) {
+        (APPLICATION, FORMAT) => Ok(()),
+        (APPLICATION, other) => Err(Fault::Unusable(format!(
+            "it has format {other} and this version reads format {FORMAT}; \
+             use the version that made it, or name another folder"
+        ))),
+        _ => Err(Fault::Unusable("its database is not a job's; name another folder".into())),
+    }
+}
+
+/// Rounds up, so that a hold is never cut short.
+fn milliseconds(time: SystemTime) -> i64 {
+    let since = time.duration_since(UNIX_EPOCH).unwrap_or_default();
+    i64::try_from(since.as_nanos().div_ceil(1_000_000)).unwrap_or(i64::MAX)
+}

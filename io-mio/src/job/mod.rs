@@ -1,0 +1,251 @@
+//! Durable progress: how each request of a job stands, and its latest record.
+//!
+//! A [`Job`] is a folder. Changes join an open transaction, which a thread of the job's own commits
+//! a moment later, so they are saved however long the caller blocks or idles.
+
+mod entry;
+mod folder;
+mod index;
+mod ledger;
+#[cfg(test)]
+mod tests;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, SyncSender};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, SystemTime};
+
+pub use self::entry::{Change, Entry, Key, State, Tally};
+use self::folder::Folder;
+use self::ledger::Ledger;
+use crate::lock;
+
+/// How long a change waits for others to share its commit.
+const COMMIT_AFTER: Duration = Duration::from_millis(25);
+
+/// Why a job cannot be opened, read or saved.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum JobError {
+    /// Another process has it.
+    #[error("another process is running the job in {}; wait for it to end, or name another folder", .0.display())]
+    InUse(PathBuf),
+    /// The folder cannot be a job, or not one of this version.
+    #[error("cannot use {} as a job: {cause}", path.display())]
+    Unusable {
+        /// The folder.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// The disk is full or failing. What was committed before is kept.
+    #[error(
+        "cannot save the job in {}: {cause}; once the disk has room and works, the same command goes on",
+        path.display()
+    )]
+    Disk {
+        /// The folder.
+        path: PathBuf,
+        /// What the system said.
+        cause: String,
+    },
+}
+
+/// A job that this process holds. After one error, every call gives that error.
+pub struct Job {
+    shared: Arc<Shared>,
+    /// Tells the committer that a transaction has begun. Dropping it ends the committer.
+    committer: Option<(SyncSender<()>, JoinHandle<()>)>,
+}
+
+struct Shared {
+    ledger: Mutex<Result<Ledger, JobError>>,
+    folder: Folder,
+}
+
+impl Job {
+    /// Opens the job in `folder`, or begins one there.
+    ///
+    /// # Errors
+    /// If another process has it, the folder holds something else, or the disk is full.
+    pub fn open(folder: &Path) -> Result<Self, JobError> {
+        let folder = Folder::hold(folder)?;
+        let ledger = Ledger::open(&folder.database()).map_err(|fault| fault.of(folder.path()))?;
+        let shared = Arc::new(Shared { ledger: Mutex::new(Ok(ledger)), folder });
+        let (begun, signals) = mpsc::sync_channel(1);
+        let theirs = shared.clone();
+        let commit = move || {
+            while signals.recv().is_ok() {
+                // Cut short if the owner has committed and begun again, or is leaving.
+                let _ = signals.recv_timeout(COMMIT_AFTER);
+                // A failure is kept for the owner's next call.
+                let _ = theirs.with(Ledger::commit);
+            }
+        };
+        let thread = thread::Builder::new().name("job".into()).spawn(commit);
+        let thread = thread.map_err(|error| Fault::Io(error).of(shared.folder.path()))?;
+        Ok(Self { shared, committer: Some((begun, thread)) })
+    }
+
+    /// How a request stands, changes not yet committed included.
+    pub fn get(&self, key: Key) -> Result<Option<Entry>, JobError> {
+        self.in_transaction(|ledger| ledger.get(key))
+    }
+
+    /// Makes all of `changes` or, if the process dies within the next moment, none.
+    pub fn apply<'a>(&self, changes: impl IntoIterator<Item = Change<'a>>) -> Result<(), JobError> {
+        self.in_transaction(|ledger| changes.into_iter().try_for_each(|change| ledger.put(change)))
+    }
+
+    /// Returns once every change so far would outlast a power cut.
+    pub fn sync(&self) -> Result<(), JobError> {
+        self.shared.with(|ledger| {
+            ledger.commit()?;
+            Ok(self.shared.folder.sync_log()?)
+        })
+    }
+
+    /// The entries that earlier runs left, oldest first, less those changed meanwhile.
+    pub fn earlier(&self) -> impl Iterator<Item = Result<Entry, JobError>> {
+        entries(|after| self.in_transaction(|ledger| ledger.earlier(after)))
+    }
+
+    /// Notes that `site` has asked to be left alone `until` then.
+    pub fn hold(&self, site: &str, until: SystemTime) -> Result<(), JobError> {
+        self.in_transaction(|ledger| ledger.hold(site, until))
+    }
+
+    /// The [holds](Self::hold) that are not over yet.
+    pub fn holds(&self) -> Result<Vec<(String, SystemTime)>, JobError> {
+        self.in_transaction(|ledger| ledger.holds(SystemTime::now()))
+    }
+
+    /// Forgets the [`State::Refused`] entries that this run has not repeated.
+    pub fn forget_earlier_refusals(&self) -> Result<(), JobError> {
+        self.in_transaction(Ledger::forget_earlier_refusals)
+    }
+
+    /// Commits, replaces `results.jsonl` with every entry's record, and lets the job go.
+    pub fn close(self) -> Result<Tally, JobError> {
+        self.shared.with(|ledger| {
+            ledger.commit()?;
+            self.shared.folder.replace_results(|file| ledger.export(file))
+        })
+    }
+
+    fn in_transaction<T>(
+        &self,
+        work: impl FnOnce(&mut Ledger) -> Result<T, Fault>,
+    ) -> Result<T, JobError> {
+        self.shared.with(|ledger| {
+            if let (true, Some((begun, _))) = (ledger.begin()?, &self.committer) {
+                let _ = begun.try_send(());
+            }
+            work(ledger)
+        })
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        if let Some((begun, thread)) = self.committer.take() {
+            drop(begun);
+            let _ = thread.join();
+        }
+    }
+}
+
+impl Shared {
+    /// Dropping the ledger at a fault rolls back, so half a change is never committed.
+    fn with<T>(&self, work: impl FnOnce(&mut Ledger) -> Result<T, Fault>) -> Result<T, JobError> {
+        let mut slot = lock(&self.ledger);
+        let ledger = slot.as_mut().map_err(|error| error.clone())?;
+        work(ledger)
+            .map_err(|fault| fault.of(self.folder.path()))
+            .inspect_err(|error| *slot = Err(error.clone()))
+    }
+}
+
+/// A job as it stood when it was opened, for reading only. It may be running meanwhile.
+pub struct Snapshot {
+    ledger: Ledger,
+    folder: PathBuf,
+}
+
+impl Snapshot {
+    /// Opens the job in `folder`.
+    ///
+    /// # Errors
+    /// If there is none.
+    pub fn open(folder: &Path) -> Result<Self, JobError> {
+        let ledger = folder::existing_database(folder).and_then(|path| Ledger::read(&path));
+        Ok(Self { ledger: ledger.map_err(|fault| fault.of(folder))?, folder: folder.to_owned() })
+    }
+
+    /// How a request stood.
+    pub fn get(&self, key: Key) -> Result<Option<Entry>, JobError> {
+        self.ledger.peek(key).map_err(|fault| fault.of(&self.folder))
+    }
+
+    /// Every entry, oldest first.
+    pub fn entries(&self) -> impl Iterator<Item = Result<Entry, JobError>> {
+        entries(|after| self.ledger.earlier(after).map_err(|fault| fault.of(&self.folder)))
+    }
+
+    /// Writes every record to `out`, as `results.jsonl` would have them.
+    pub fn export(&self, out: &mut impl Write) -> Result<Tally, JobError> {
+        self.ledger.export(out).map_err(|fault| fault.of(&self.folder))
+    }
+}
+
+/// Reads entries a page at a time, so that the ledger is free in between.
+fn entries(
+    mut page: impl FnMut(&mut i64) -> Result<Vec<Entry>, JobError>,
+) -> impl Iterator<Item = Result<Entry, JobError>> {
+    let mut after = Some(0);
+    let pages = std::iter::from_fn(move || match page(after.as_mut()?) {
+        Ok(entries) if entries.is_empty() => None,
+        Ok(entries) => Some(entries.into_iter().map(Ok).collect()),
+        Err(error) => after.take().map(|_| vec![Err(error)]),
+    });
+    pages.flatten()
+}
+
+/// An error that does not know its folder yet.
+#[derive(Debug, thiserror::Error)]
+enum Fault {
+    #[error(transparent)]
+    Sql(#[from] rusqlite::Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("{0}")]
+    Unusable(String),
+}
+
+impl Fault {
+    fn of(self, folder: &Path) -> JobError {
+        use io::ErrorKind::{AlreadyExists, NotADirectory, PermissionDenied, ReadOnlyFilesystem};
+        use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
+        let (path, cause) = (folder.to_owned(), self.to_string());
+        match self {
+            Self::Sql(error)
+                if matches!(error.sqlite_error_code(), Some(DatabaseCorrupt | NotADatabase)) =>
+            {
+                let cause = format!("it is damaged ({cause}); restore it, or name another folder");
+                JobError::Unusable { path, cause }
+            }
+            Self::Io(error)
+                if matches!(
+                    error.kind(),
+                    AlreadyExists | NotADirectory | PermissionDenied | ReadOnlyFilesystem
+                ) =>
+            {
+                JobError::Unusable { path, cause: format!("{cause}; name another folder") }
+            }
+            Self::Unusable(cause) => JobError::Unusable { path, cause },
+            Self::Sql(_) | Self::Io(_) => JobError::Disk { path, cause },
+        }
+    }
+}
