@@ -1,1 +1,45 @@
-//! The core under simulated faults, and a checker for each promise.
+//! Shows that the promises hold: checkers for a [`Trace`], and simulators that make traces.
+//!
+//! The [checkers](check) read only what the servers and the caller saw, so they can judge any loop:
+//!
+//! ```
+//! use std::time::Duration;
+//! use politeness_sim::{Message, Seen, Terms, Trace, check::Promise};
+//!
+//! let mut trace = Trace::new(Terms::new("my-project (me@example.org)", "my-project"));
+//! let message = Message {
+//!     request: Some(1),
+//!     connection: 1,
+//!     method: http::Method::GET,
+//!     url: "https://example.org/".parse()?,
+//!     headers: http::HeaderMap::new(),
+//! };
+//! trace.record(Duration::ZERO, Seen::Written(1, message.into()));
+//! assert_eq!(Promise::Identity.check(&trace).len(), 1);
+//! # Ok::<(), url::ParseError>(())
+//! ```
+//!
+//! A [`World`] is run by `net::run`, which puts the door and the transport on turmoil's network
+//! (feature `turmoil`, on by default), or by [`direct::run`], which drives the door alone and skips
+//! idle time.
+
+mod caller;
+pub mod check;
+pub mod direct;
+#[cfg(feature = "turmoil")]
+pub mod net;
+mod servers;
+mod stage;
+mod sweep;
+mod terms;
+mod timeline;
+mod trace;
+mod weather;
+pub mod world;
+
+pub use stage::Run;
+pub use sweep::{Sweep, sweep};
+pub use terms::{Rate, Secret, SiteTerms, Terms};
+pub use trace::{CacheMode, Destination, End, Message, Reply, Seen, SinkStep, Source, Trace, Want};
+pub use weather::{Fault, Weather};
+pub use world::World;

@@ -1,0 +1,301 @@
+//! The program that uses a door: it wants, cancels, answers, falls behind and keeps the cache.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderValue};
+use politeness::cache::{self, CacheStore, MemoryCache};
+use politeness::{
+    Answer, Checks, CookieJar, Event, Flow, FlowControl, Now, Outcome, Question, Recovery, Report,
+    RequestId, Sink, Ticket, Verdict, log,
+};
+use url::Url;
+
+use crate::stage::{Agenda, Stage, epoch};
+use crate::trace::{host, origin};
+use crate::world::plan::{entitled, password};
+use crate::world::{Errand, Script, TICK, one_in, ticks};
+use crate::{End, Fault, Reply, Seen, SinkStep, Source};
+
+/// Requests that are made for the sake of a verdict get ids from here up.
+const EXTRA_IDS: u64 = 1 << 32;
+
+enum Task {
+    Begin(Box<Errand>),
+    HandIn(Box<Errand>),
+    Backlog(Arc<str>),
+    Cancel(u64),
+    Answer(u64, Ticket, Answer),
+    Flow(FlowControl),
+    CacheRead(Ticket, Result<Vec<cache::Entry>, cache::Error>),
+}
+
+pub struct Caller {
+    agenda: Agenda<Task>,
+    closing: Vec<Errand>,
+    backlog: Option<BTreeMap<Arc<str>, VecDeque<Errand>>>,
+    unfinished: BTreeSet<u64>,
+    /// Answers that wait for the end of another request, by that request's id.
+    withheld: BTreeMap<u64, Task>,
+    paused: bool,
+    wall_start: std::time::SystemTime,
+    cache: MemoryCache,
+    cache_busy_until: Duration,
+    cache_losing_until: Duration,
+}
+
+impl Caller {
+    pub fn new(script: Script) -> Self {
+        let mut caller = Self {
+            agenda: Agenda::new(),
+            closing: script.closing,
+            backlog: script.backlog.then(BTreeMap::new),
+            unfinished: BTreeSet::new(),
+            withheld: BTreeMap::new(),
+            paused: false,
+            wall_start: epoch(),
+            cache: MemoryCache::default(),
+            cache_busy_until: Duration::ZERO,
+            cache_losing_until: Duration::ZERO,
+        };
+        script.errands.into_iter().for_each(|(time, errand)| caller.plan(time, errand));
+        caller
+    }
+
+    fn plan(&mut self, time: Duration, errand: Errand) {
+        self.unfinished.insert(errand.id);
+        self.agenda.add(time, Task::Begin(errand.into()));
+    }
+
+    /// Both clocks, as this machine reads them.
+    pub fn clocks(&self, stage: &Stage) -> Now {
+        Now::since(self.wall_start, stage.now)
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.unfinished.is_empty()
+    }
+
+    pub fn next_time(&self) -> Option<Duration> {
+        self.agenda.next_time()
+    }
+
+    /// The next thing that the caller has to say by now.
+    pub fn next_event(&mut self, stage: &mut Stage) -> Option<Event> {
+        loop {
+            let task = self.agenda.pop_due(stage.now)?;
+            if let Some(event) = self.perform(stage, task) {
+                return Some(event);
+            }
+        }
+    }
+
+    fn perform(&mut self, stage: &mut Stage, task: Task) -> Option<Event> {
+        Some(match task {
+            Task::Begin(errand) => {
+                let Some(backlog) = &mut self.backlog else {
+                    return self.perform(stage, Task::HandIn(errand));
+                };
+                stage.see(Seen::Queued(errand.id));
+                let site: Arc<str> = host(&errand.want.url).into();
+                let queue = backlog.entry(site.clone()).or_default();
+                queue.push_back(*errand);
+                return (queue.len() == 1).then(|| self.perform(stage, Task::Backlog(site)))?;
+            }
+            Task::HandIn(errand) => {
+                let Errand { id, request, want } = *errand;
+                if !want.certain && stage.strikes(Fault::Cancellation) {
+                    self.agenda.add(stage.now + ticks(&mut stage.rng, 0, 25), Task::Cancel(id));
+                }
+                stage.see(Seen::Wanted(id, want.into()));
+                Event::Wanted(RequestId(id), request)
+            }
+            Task::Backlog(site) => {
+                let more = self.backlog.as_ref()?.get(&site).is_some_and(|queue| !queue.is_empty());
+                Event::Backlog { flow: Flow::default(), site, more }
+            }
+            Task::Cancel(id) => {
+                stage.see(Seen::Cancelled(id));
+                Event::Cancel(RequestId(id))
+            }
+            Task::Answer(id, ticket, answer) => {
+                let rejects = matches!(answer, Answer::Verdict(Verdict::Reject(_)));
+                stage.see(if rejects { Seen::Rejected(id) } else { Seen::Answered(id) });
+                Event::Answer(ticket, answer)
+            }
+            Task::Flow(control) => {
+                self.paused = control == FlowControl::Pause;
+                stage.see(if self.paused { Seen::Paused } else { Seen::Resumed });
+                Event::Flow(Flow::default(), control)
+            }
+            Task::CacheRead(ticket, entries) => Event::CacheRead(ticket, entries),
+        })
+    }
+
+    pub fn hear(&mut self, stage: &mut Stage, report: Report) {
+        match report {
+            Report::Finished(RequestId(id), outcome) => self.finish(stage, id, outcome),
+            Report::Sink(RequestId(id), step) => {
+                let step = match step {
+                    Sink::Begin { offset, .. } => SinkStep::Begin(offset),
+                    Sink::Data(data) => SinkStep::Data(data),
+                    Sink::Commit => SinkStep::Commit,
+                    Sink::Abort => SinkStep::Abort,
+                    Sink::Exchange(_) => return,
+                };
+                stage.see(Seen::Sink(id, step));
+            }
+            Report::Ask(RequestId(id), ticket, question) => self.ask(stage, id, ticket, question),
+            Report::Refill { site, count } => {
+                if let Some(queue) = self.backlog.as_mut().and_then(|sites| sites.get_mut(&site)) {
+                    for errand in queue.drain(..count.min(queue.len())) {
+                        self.agenda.add(stage.now, Task::HandIn(errand.into()));
+                    }
+                }
+                self.agenda.add(stage.now, Task::Backlog(site));
+            }
+            Report::Rules(..) => unreachable!("no script asks for rules"),
+        }
+        if !self.paused && stage.strikes(Fault::SlowConsumer) {
+            self.paused = true;
+            let resume = stage.now + ticks(&mut stage.rng, 1, 20);
+            self.agenda.add(stage.now, Task::Flow(FlowControl::Pause));
+            self.agenda.add(resume, Task::Flow(FlowControl::Resume));
+        }
+        if stage.strikes(Fault::ClockJump) {
+            let week = 7 * 24 * 3600;
+            let ahead = Duration::from_secs(stage.rng.u64(..2 * week));
+            self.wall_start = epoch() + ahead - Duration::from_secs(week);
+        }
+    }
+
+    fn finish(&mut self, stage: &mut Stage, id: u64, outcome: Outcome) {
+        let end = match outcome.result {
+            Ok(response) => End::Success {
+                status: response.status,
+                body: response.body,
+                source: match response.source {
+                    politeness::Source::Network => Source::Network,
+                    politeness::Source::Cache => Source::Cache,
+                    politeness::Source::Revalidated => Source::Revalidated,
+                },
+                truncated: response.truncated,
+            },
+            Err(failure) => {
+                End::Failure { kind: failure.kind.to_string(), message: failure.message }
+            }
+        };
+        stage.see(Seen::Finished(id, end.into()));
+        self.unfinished.remove(&id);
+        if let Some(answer) = self.withheld.remove(&id) {
+            self.agenda.add(stage.now, answer);
+        }
+        if self.unfinished.is_empty() {
+            let calm = stage.now.max(stage.weather.until + TICK);
+            std::mem::take(&mut self.closing)
+                .into_iter()
+                .for_each(|errand| self.plan(calm, errand));
+        }
+    }
+
+    fn ask(&mut self, stage: &mut Stage, id: u64, ticket: Ticket, question: Question) {
+        let answer = match &question {
+            Question::Judge { .. } if stage.strikes(Fault::BadVerdict) => {
+                Answer::Verdict(Verdict::Reject(Checks::from([("title".into(), "none".into())])))
+            }
+            Question::Judge { .. } => Answer::Verdict(Verdict::Pass),
+            Question::Recover { .. } => {
+                let (give_up, restore_cookies) = (one_in(&mut stage.rng, 5), stage.rng.bool());
+                Answer::Recovery(
+                    Recovery { give_up, restore_cookies, ..Recovery::default() }.into(),
+                )
+            }
+            Question::Credentials(challenge) => {
+                let name = format!("asked-{}", stage.serial());
+                let login = password(&mut stage.run.trace.terms, &name, entitled(&challenge.url));
+                Answer::Credentials(Some(login).filter(|_| !one_in(&mut stage.rng, 4)))
+            }
+            Question::Follow(_) => Answer::Follow(!one_in(&mut stage.rng, 5)),
+            Question::AboutToAct => Answer::GoAhead,
+        };
+        let task = Task::Answer(id, ticket, answer);
+        match question {
+            Question::Judge { response, tries: 1.. } if stage.strikes(Fault::DependentVerdict) => {
+                let other = EXTRA_IDS + stage.serial();
+                let errand = Errand::get(other, &(origin(&response.url) + "/page/evidence"));
+                self.unfinished.insert(other);
+                self.agenda.add(stage.now, Task::HandIn(errand.into()));
+                self.withheld.insert(other, task);
+            }
+            _ => self.agenda.add(stage.now + stage.delay(Fault::LateAnswer, 20), task),
+        }
+    }
+
+    pub fn read_cache(&mut self, stage: &mut Stage, ticket: Ticket, key: cache::Key) {
+        stage.see(Seen::CacheRead);
+        if stage.strikes(Fault::LostCacheRead) {
+            return stage.see(Seen::CacheFailed);
+        }
+        let entries = if stage.strikes(Fault::FailedCacheRead) {
+            stage.see(Seen::CacheFailed);
+            Err(cache::Error("the entry is damaged".into()))
+        } else {
+            self.cache.read(key)
+        };
+        let time = stage.now.max(self.cache_busy_until) + stage.delay(Fault::SlowCacheRead, 15);
+        self.agenda.add(time, Task::CacheRead(ticket, entries));
+    }
+
+    pub fn write_cache(&mut self, stage: &mut Stage, entry: cache::Entry) {
+        let cache::Entry { url, status, headers, body, .. } = entry.clone();
+        stage.see(Seen::CacheWrite(url, Reply { status, headers, body }.into()));
+        let done = stage.now + stage.delay(Fault::SlowCacheWrite, 15);
+        self.cache_busy_until = self.cache_busy_until.max(done);
+        if stage.strikes(Fault::LostCacheWrite) {
+            self.cache_losing_until = stage.now + ticks(&mut stage.rng, 1, 10);
+        }
+        if stage.now < self.cache_losing_until
+            || stage.strikes(Fault::FailedCacheWrite)
+            || self.cache.write(&[entry]).is_err()
+        {
+            stage.see(Seen::CacheFailed);
+        }
+    }
+
+    /// The first line is what people read; the second has every field, for the Secrets checker.
+    pub fn log(stage: &mut Stage, record: &log::Record) {
+        stage.see(Seen::Logged(format!("{record}\n{}", serde_json::json!(record))));
+    }
+}
+
+/// A jar with one cookie for each host.
+#[derive(Default)]
+pub struct Jar {
+    cookies: BTreeMap<String, HeaderValue>,
+    replaced: BTreeMap<RequestId, Vec<(String, Option<HeaderValue>)>>,
+}
+
+impl CookieJar for Jar {
+    fn header(&mut self, url: &Url) -> Option<HeaderValue> {
+        self.cookies.get(host(url)).cloned()
+    }
+
+    fn store(&mut self, url: &Url, headers: &HeaderMap, undo: Option<RequestId>) {
+        let Some(cookie) = headers.get("set-cookie") else { return };
+        let old = self.cookies.insert(host(url).to_owned(), cookie.clone());
+        if let Some(request) = undo {
+            self.replaced.entry(request).or_default().push((host(url).to_owned(), old));
+        }
+    }
+
+    fn settle(&mut self, request: RequestId, restore: bool) {
+        let replaced = self.replaced.remove(&request).filter(|_| restore).unwrap_or_default();
+        for (host, old) in replaced.into_iter().rev() {
+            match old {
+                Some(cookie) => self.cookies.insert(host, cookie),
+                None => self.cookies.remove(&host),
+            };
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Back-off: retries wait and are bounded, and a site that asked for a wait is left alone.
+
+use std::time::Duration;
+
+use super::index::{Exchange, Job};
+use super::{At, Findings, Index};
+use crate::trace::header;
+use crate::{Reply, SinkStep, Terms};
+
+pub fn check(index: &Index, findings: &mut Findings) {
+    for job in index.jobs.values() {
+        let exchanges = index.exchanges_of(job);
+        retries(index.terms, job, &exchanges, findings);
+        if !job.want.repeatable {
+            acts_once(job, &exchanges, findings);
+        }
+    }
+    for (_, exchanges) in index.sites() {
+        holds(index.terms, &exchanges, findings);
+    }
+}
+
+fn retries(terms: &Terms, job: &Job, exchanges: &[&Exchange], findings: &mut Findings) {
+    let failures = failures(job, exchanges);
+    let max_tries = job.want.max_tries.unwrap_or(terms.max_tries);
+    let starts = exchanges.iter().map(|exchange| exchange.written).chain(job.unsent.clone());
+    for start in starts {
+        let count = failures.partition_point(|(at, _)| *at < start);
+        let Some((failed, asked)) = failures[..count].last() else { continue };
+        let doubled = terms.backoff.saturating_mul(2u32.saturating_pow(count as u32 - 1));
+        let (gap, wait) =
+            (start.time - failed.time, asked.unwrap_or(doubled.min(terms.max_backoff)));
+        if gap < wait {
+            let id = job.id;
+            findings
+                .add(start, format!("r{id} went on {gap:?} after failure {count}, not {wait:?}"));
+        }
+        if count >= max_tries as usize {
+            findings.add(start, format!("r{} went on after {count} failed tries", job.id));
+        }
+    }
+}
+
+/// When each counted try of `job` failed, and the wait that the server named.
+fn failures(job: &Job, exchanges: &[&Exchange]) -> Vec<(At, Option<Duration>)> {
+    let mut failures: Vec<_> = job.unsent.iter().map(|at| (*at, None)).collect();
+    let mut repeated = false;
+    for (place, exchange) in exchanges.iter().enumerate() {
+        let next = exchanges.get(place + 1);
+        let rejected = job.rejected.iter().any(|at| {
+            exchange.ended.is_some_and(|ended| ended < *at) && next.is_none_or(|n| *at < n.written)
+        });
+        // Bytes that are no answer show a kept connection to be stale as well as silence does.
+        let unanswered = exchange.first_byte.is_none() || exchange.reply.is_none();
+        let stale = exchange.reused && unanswered && !repeated;
+        repeated = stale;
+        failures.extend(match exchange.heard() {
+            Some((at, reply)) if matches!(reply.status.as_u16(), 429 | 500 | 502..=504) => {
+                Some((at, retry_after(reply)))
+            }
+            Some((at, _)) if rejected => Some((at, None)),
+            Some((_, reply)) if exchange.whole || !reply.status.is_success() => None,
+            Some(_) if is_resumed(job, exchange, next.copied()) => None,
+            None if stale => None,
+            Some((at, _)) => Some((at, None)),
+            None => exchange.ended.map(|at| (at, None)),
+        });
+    }
+    failures.sort();
+    failures
+}
+
+/// Whether `cut` brought bytes to go on from, or did not fit the sink so that `next` starts over.
+fn is_resumed(job: &Job, cut: &Exchange, next: Option<&Exchange>) -> bool {
+    let during = |at: &At| cut.written < *at && next.is_none_or(|next| *at < next.written);
+    let mut steps = job.sink.iter().filter(|(at, _)| during(at)).peekable();
+    let ranged = |exchange: &Exchange| exchange.message.headers.contains_key("range");
+    match steps.peek() {
+        None => ranged(cut) && !next.is_some_and(ranged),
+        Some(_) => {
+            next.is_none_or(ranged) && steps.any(|(_, step)| matches!(step, SinkStep::Data(_)))
+        }
+    }
+}
+
+/// A request that is not safe to repeat goes again only if the server said that it did not act.
+fn acts_once(job: &Job, exchanges: &[&Exchange], findings: &mut Findings) {
+    let mut unsafe_ones = exchanges.iter().filter(|e| e.message.method == job.want.method);
+    let declined = |e: &Exchange| matches!(e.status(), Some(307 | 308 | 401 | 403 | 429));
+    let acted = unsafe_ones.find(|exchange| exchange.received.is_some() && !declined(exchange));
+    if let (Some(acted), Some(again)) = (acted, unsafe_ones.next()) {
+        findings.add(again.written, format!("{again} repeats {acted}, which may have acted"));
+    }
+}
+
+fn holds(terms: &Terms, exchanges: &[&Exchange], findings: &mut Findings) {
+    for asking in exchanges {
+        let Some((read, reply)) = asking.heard() else { continue };
+        let wait = match reply.status.as_u16() {
+            429 | 503 => retry_after(reply).unwrap_or(terms.backoff.min(terms.max_backoff)),
+            _ => spent_quota(reply).unwrap_or_default(),
+        };
+        let next = exchanges.get(exchanges.partition_point(|next| next.written < read));
+        if let Some(next) = next.filter(|next| next.written.time - read.time < wait) {
+            findings
+                .add(next.written, format!("{next} fell in the {wait:?} that {asking} asked for"));
+        }
+    }
+}
+
+fn retry_after(reply: &Reply) -> Option<Duration> {
+    let date = |name| httpdate::parse_http_date(header(&reply.headers, name)?).ok();
+    seconds(header(&reply.headers, "retry-after")?)
+        .or_else(|| Some(date("retry-after")?.duration_since(date("date")?).unwrap_or_default()))
+}
+
+/// The time until a quota is renewed, if the answer says that none of it is left.
+fn spent_quota(reply: &Reply) -> Option<Duration> {
+    let value = |name| header(&reply.headers, name);
+    let field = |names: [&str; 2]| {
+        let mut fields = value("ratelimit")?.split([',', ';']).filter_map(|f| f.split_once('='));
+        fields.find(|(name, _)| names.contains(&name.trim())).map(|(_, value)| value)
+    };
+    let left = value("x-ratelimit-remaining").or(field(["remaining", "r"]))?;
+    let reset = seconds(value("x-ratelimit-reset").or(field(["reset", "t"]))?)?;
+    let date = value("date").and_then(|date| httpdate::parse_http_date(date).ok());
+    let since_epoch = date.and_then(|date| date.duration_since(std::time::UNIX_EPOCH).ok());
+    (left == "0").then(|| since_epoch.and_then(|now| reset.checked_sub(now)).unwrap_or(reset))
+}
+
+fn seconds(text: &str) -> Option<Duration> {
+    let number = text.trim().parse::<f64>().ok().filter(|number| *number >= 0.0)?;
+    Some(Duration::try_from_secs_f64(number).unwrap_or(Duration::MAX))
+}

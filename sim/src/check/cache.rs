@@ -1,0 +1,184 @@
+//! Cache: each mode does what it says, and a failure is never stored.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use url::Url;
+
+use super::index::{Exchange, Job};
+use super::outcome::delivered;
+use super::{At, Findings, Index};
+use crate::trace::{header, host, origin};
+use crate::{CacheMode, End, Reply, Seen, Source};
+
+pub fn check(index: &Index, findings: &mut Findings) {
+    let users: Vec<_> = index.jobs.values().filter(|j| j.want.cache != CacheMode::Off).collect();
+    let mut storable = BTreeMap::<_, Vec<_>>::new();
+    for job in users.iter().filter(|job| job.want.cache != CacheMode::Only) {
+        for exchange in index.exchanges_of(job) {
+            storable.entry(page(&exchange.message.url)).or_default().push((*job, exchange));
+        }
+    }
+    let mut written = Vec::new();
+    let mut faults = Vec::new();
+    for (at, seen) in index.events() {
+        match seen {
+            Seen::CacheFailed => faults.push(at),
+            Seen::CacheRead if !users.iter().any(|job| job.wanted < at) => {
+                findings.add(at, "the cache was read, though it is off".into());
+            }
+            Seen::CacheWrite(url, entry) => {
+                let sources = url.parse().ok().and_then(|url| storable.get(&page(&url)));
+                if !sources.into_iter().flatten().any(|(job, e)| earned(job, e, entry, at)) {
+                    findings.add(at, format!("{url} was stored without a success that allows it"));
+                }
+                written.push((at, &**entry));
+            }
+            _ => {}
+        }
+    }
+    for job in index.jobs.values() {
+        let exchanges = index.exchanges_of(job);
+        let faults = [
+            keeps_its_mode(job, &exchanges),
+            serves_what_was_stored(index, job, &written),
+            uses_a_hit(index, job, &exchanges, &users, &faults),
+        ];
+        for fault in faults.into_iter().filter_map(Result::err) {
+            let at = job.ends.first().map_or(job.wanted, |(at, _)| *at);
+            findings.add(at, format!("r{} in mode {:?} {fault}", job.id, job.want.cache));
+        }
+    }
+    stays_offline(index, findings);
+}
+
+/// Stored URLs have lost their secrets, so the query is left out.
+fn page(url: &Url) -> String {
+    origin(url) + url.path()
+}
+
+/// Whether `exchange` is a success, or a redirect on the way to one, that `entry` can be a copy of.
+fn earned(job: &Job, exchange: &Exchange, entry: &Reply, at: At) -> bool {
+    let Some((_, reply)) = exchange.heard().filter(|(read, _)| *read < at) else { return false };
+    let accepted = matches!(job.ends[..], [(_, End::Success { truncated: false, .. })])
+        && job.rejected.iter().all(|rejected| *rejected < exchange.written);
+    accepted
+        && match entry.status.as_u16() {
+            200..300 => {
+                let good = reply.status.is_success() || reply.status == 304;
+                good && exchange.whole && reply.body == entry.body
+            }
+            300..400 => reply.status == entry.status,
+            _ => false,
+        }
+}
+
+fn source(job: &Job) -> Option<Source> {
+    match job.ends.first()? {
+        (_, End::Success { source, .. }) => Some(*source),
+        (_, End::Failure { .. }) => None,
+    }
+}
+
+fn keeps_its_mode(job: &Job, exchanges: &[&Exchange]) -> Result<(), &'static str> {
+    match (job.want.cache, source(job)) {
+        (CacheMode::Only, _) if !exchanges.is_empty() => Err("asked the server"),
+        (CacheMode::Off | CacheMode::Refresh, Some(Source::Cache | Source::Revalidated))
+        | (CacheMode::Revalidate, Some(Source::Cache)) => Err("was answered from the cache"),
+        (_, Some(Source::Revalidated))
+            if exchanges.last().and_then(|e| e.status()) != Some(304) =>
+        {
+            Err("was revalidated without a 304")
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A body from the cache was stored before, and was served for the same values of `Vary`.
+fn serves_what_was_stored(
+    index: &Index,
+    job: &Job,
+    written: &[(At, &Reply)],
+) -> Result<(), &'static str> {
+    let (Some((ended, End::Success { status, source, truncated, .. })), Ok(Some(body))) =
+        (job.ends.first(), delivered(job))
+    else {
+        return Ok(());
+    };
+    let is_it = |reply: &Reply| reply.body == body || (*truncated && reply.body.starts_with(&body));
+    let fits = |exchange: &Exchange| {
+        exchange.reply.filter(|reply| is_it(reply)).is_some_and(|reply| {
+            let mut names = header(&reply.headers, "vary").into_iter().flat_map(|v| v.split(','));
+            let sent = &exchange.message.headers;
+            names.all(|name| sent.get(name.trim()) == job.want.headers.get(name.trim()))
+        })
+    };
+    match source {
+        Source::Network => Ok(()),
+        _ if !written.iter().any(|(at, entry)| at < ended && is_it(entry)) => {
+            Err("got a body that was never stored")
+        }
+        _ if status.is_success() && !index.exchanges.iter().any(fits) => {
+            Err("got another variant's body")
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Once a like request has been stored in a sound cache, nothing is sent and nothing is missed.
+fn uses_a_hit(
+    index: &Index,
+    job: &Job,
+    exchanges: &[&Exchange],
+    users: &[&Job],
+    faults: &[At],
+) -> Result<(), &'static str> {
+    let missed = matches!(job.ends[..], [(_, End::Failure { kind, .. })] if kind == "cache_miss");
+    let reads = matches!(job.want.cache, CacheMode::Use | CacheMode::Only) && job.want.replays;
+    if !reads || !job.rejected.is_empty() || (exchanges.is_empty() && !missed) {
+        return Ok(());
+    }
+    // The key covers credentials, and a challenge can change which ones an origin gets.
+    let challenged = |earlier: &Job| {
+        let hops = index.exchanges_of(earlier);
+        let visited = |name: &String| {
+            *name == origin(&job.want.url)
+                || hops.iter().chain(exchanges).any(|hop| hop.origin == *name)
+        };
+        index
+            .exchanges
+            .iter()
+            .any(|e| e.status() == Some(401) && e.message.request.is_some() && visited(&e.origin))
+    };
+    let stored = |earlier: &&Job| {
+        let (ours, theirs) = (job.want, earlier.want);
+        (&ours.method, &ours.url, &ours.headers) == (&theirs.method, &theirs.url, &theirs.headers)
+            && theirs.replays
+            && !challenged(earlier)
+            && matches!(earlier.ends[..], [(at, End::Success { status, truncated: false, .. })]
+                if at < job.wanted && status.is_success())
+    };
+    let sound = !faults.iter().any(|at| *at < job.wanted || job.is_open(*at));
+    if sound && users.iter().any(stored) { Err("passed over a stored response") } else { Ok(()) }
+}
+
+/// No name is looked up, and no robots.txt read, for hosts that only offline requests name.
+fn stays_offline(index: &Index, findings: &mut Findings) {
+    let (offline, online): (Vec<_>, Vec<_>) =
+        index.jobs.values().partition(|job| job.want.cache == CacheMode::Only);
+    let pointed_at: Vec<_> = index.exchanges.iter().filter_map(Exchange::location).collect();
+    let mut quiet: BTreeSet<_> = offline.iter().map(|job| host(&job.want.url)).collect();
+    for url in online.iter().map(|job| &job.want.url).chain(&pointed_at) {
+        quiet.remove(host(url));
+    }
+    // A stored redirect can lead anywhere that a server has pointed at, so those are left out.
+    for (at, seen) in index.events() {
+        let name = match seen {
+            Seen::LookedUp { host: name, .. } | Seen::Dialed(_, name) => name.trim_end_matches('.'),
+            Seen::Written(_, message) => host(&message.url),
+            _ => continue,
+        };
+        if quiet.contains(name) || (online.is_empty() && !offline.is_empty()) {
+            findings.add(at, format!("{name} was contacted for requests in mode Only"));
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! The private-address guard: a URL that a public server supplied reaches no private address.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use url::Host;
+
+use super::index::Exchange;
+use super::{Findings, Index};
+use crate::trace::origin;
+
+pub fn check(index: &Index, findings: &mut Findings) {
+    if index.terms.allow_private {
+        return;
+    }
+    for job in index.jobs.values() {
+        for [hop, next] in index.exchanges_of(job).array_windows() {
+            // A try that starts over goes to the user's own URL again.
+            let given = next.origin == origin(&job.want.url)
+                && next.message.url.path() == job.want.url.path();
+            if hop.location().is_some() && !is_private(hop) && is_private(next) && !given {
+                findings.add(next.written, format!("{hop} led to the private {next}"));
+            }
+        }
+    }
+    // robots.txt serves no one request, so it needs just some right to its origin.
+    let private = || index.exchanges.iter().filter(|exchange| is_private(exchange));
+    let given = index.jobs.values().map(|job| origin(&job.want.url));
+    let entitled: BTreeSet<_> =
+        given.chain(private().filter_map(Exchange::location).map(|url| origin(&url))).collect();
+    for exchange in private().filter(|exchange| !entitled.contains(&exchange.origin)) {
+        findings.add(exchange.written, format!("only public servers named the private {exchange}"));
+    }
+}
+
+/// Behind a proxy that does the lookup, only the URL tells.
+fn is_private(exchange: &Exchange) -> bool {
+    let address = match (exchange.address, exchange.message.url.host()) {
+        (Some(address), _) => address,
+        (None, Some(Host::Ipv4(address))) => address.into(),
+        (None, Some(Host::Ipv6(address))) => address.into(),
+        (None, name) => return name == Some(Host::Domain("localhost")),
+    };
+    match address.to_canonical() {
+        IpAddr::V4(v4) => v4.is_private() || v4.is_loopback() || v4.is_link_local(),
+        IpAddr::V6(v6) => v6.is_unique_local() || v6.is_loopback() || v6.is_unicast_link_local(),
+    }
+}

@@ -1,0 +1,223 @@
+//! The events of a trace, gathered by exchange, request and site. It judges nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use url::Url;
+
+use crate::trace::{header, host, origin};
+use crate::{End, Message, Reply, Seen, SinkStep, Terms, Trace, Want};
+
+/// A place in the trace. Events of one instant still have an order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct At {
+    pub time: Duration,
+    pub order: usize,
+}
+
+/// One request on the wire, and its answer.
+pub struct Exchange<'a> {
+    pub id: u64,
+    pub message: &'a Message,
+    pub site: &'a str,
+    pub origin: String,
+    /// When its connection was dialed or, on a kept one, when it was written.
+    pub began: At,
+    pub reused: bool,
+    pub written: At,
+    pub received: Option<At>,
+    pub address: Option<IpAddr>,
+    pub reply: Option<&'a Reply>,
+    pub first_byte: Option<At>,
+    pub head: Option<At>,
+    pub ended: Option<At>,
+    pub whole: bool,
+}
+
+impl<'a> Exchange<'a> {
+    /// The answer, if the sender read its head, and when that was.
+    pub fn heard(&self) -> Option<(At, &'a Reply)> {
+        self.head.zip(self.reply)
+    }
+
+    pub fn status(&self) -> Option<u16> {
+        self.heard().map(|(_, reply)| reply.status.as_u16())
+    }
+
+    /// Where a redirect that the sender heard points.
+    pub fn location(&self) -> Option<Url> {
+        let (_, reply) = self.heard().filter(|(_, reply)| reply.status.is_redirection())?;
+        self.message.url.join(header(&reply.headers, "location")?).ok()
+    }
+}
+
+impl fmt::Display for Exchange<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "x{} ({} {})", self.id, self.message.method, self.message.url)
+    }
+}
+
+/// One request of the caller's.
+pub struct Job<'a> {
+    pub id: u64,
+    pub want: &'a Want,
+    pub wanted: At,
+    pub cancelled: bool,
+    pub rejected: Vec<At>,
+    pub unsent: Vec<At>,
+    pub sink: Vec<(At, &'a SinkStep)>,
+    pub ends: Vec<(At, &'a End)>,
+    exchanges: Vec<usize>,
+}
+
+impl Job<'_> {
+    pub fn is_open(&self, at: At) -> bool {
+        self.wanted < at && self.ends.first().is_none_or(|(ended, _)| at < *ended)
+    }
+}
+
+pub struct Index<'a> {
+    trace: &'a Trace,
+    pub terms: &'a Terms,
+    /// In order of writing.
+    pub exchanges: Vec<Exchange<'a>>,
+    pub jobs: BTreeMap<u64, Job<'a>>,
+    sites: BTreeMap<&'a str, Vec<usize>>,
+}
+
+impl<'a> Index<'a> {
+    pub fn new(trace: &'a Trace) -> Self {
+        let mut index = Self {
+            trace,
+            terms: &trace.terms,
+            exchanges: Vec::new(),
+            jobs: BTreeMap::new(),
+            sites: BTreeMap::new(),
+        };
+        let (mut dials, mut used, mut places) = (BTreeMap::new(), BTreeSet::new(), BTreeMap::new());
+        for (at, seen) in index.events() {
+            match seen {
+                Seen::Wanted(id, want) => index.add_job(at, *id, want),
+                Seen::Dialed(connection, _) => _ = dials.insert(*connection, at),
+                Seen::Abandoned(connection) => _ = dials.remove(connection),
+                Seen::Written(id, message) => {
+                    places.insert(*id, index.exchanges.len());
+                    let dialed = dials.remove(&message.connection);
+                    let reused = !used.insert(message.connection) || dialed.is_none();
+                    index.add_exchange(at, *id, message, dialed.unwrap_or(at), reused);
+                }
+                _ => {
+                    index.follow_job(at, seen);
+                    index.follow_exchange(at, seen, &places);
+                }
+            }
+        }
+        index
+    }
+
+    fn add_job(&mut self, wanted: At, id: u64, want: &'a Want) {
+        let job = Job {
+            id,
+            want,
+            wanted,
+            cancelled: false,
+            rejected: Vec::new(),
+            unsent: Vec::new(),
+            sink: Vec::new(),
+            ends: Vec::new(),
+            exchanges: Vec::new(),
+        };
+        self.jobs.insert(id, job);
+    }
+
+    fn add_exchange(&mut self, at: At, id: u64, message: &'a Message, began: At, reused: bool) {
+        let site = self.terms.site(host(&message.url));
+        self.sites.entry(site).or_default().push(self.exchanges.len());
+        if let Some(job) = message.request.and_then(|request| self.jobs.get_mut(&request)) {
+            job.exchanges.push(self.exchanges.len());
+        }
+        self.exchanges.push(Exchange {
+            id,
+            message,
+            site,
+            origin: origin(&message.url),
+            began,
+            reused,
+            written: at,
+            received: None,
+            address: None,
+            reply: None,
+            first_byte: None,
+            head: None,
+            ended: None,
+            whole: false,
+        });
+    }
+
+    fn follow_job(&mut self, at: At, seen: &'a Seen) -> Option<()> {
+        match seen {
+            Seen::Cancelled(id) => self.jobs.get_mut(id)?.cancelled = true,
+            Seen::Rejected(id) => self.jobs.get_mut(id)?.rejected.push(at),
+            Seen::Unsent(id) => self.jobs.get_mut(id)?.unsent.push(at),
+            Seen::Sink(id, step) => self.jobs.get_mut(id)?.sink.push((at, step)),
+            Seen::Finished(id, end) => self.jobs.get_mut(id)?.ends.push((at, end)),
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn follow_exchange(
+        &mut self,
+        at: At,
+        seen: &'a Seen,
+        places: &BTreeMap<u64, usize>,
+    ) -> Option<()> {
+        match seen {
+            Seen::Received(id, address) => {
+                let exchange = &mut self.exchanges[*places.get(id)?];
+                (exchange.received, exchange.address) = (Some(at), *address);
+            }
+            Seen::Replied(id, reply) => self.exchanges[*places.get(id)?].reply = Some(reply),
+            Seen::FirstByte(id) => self.exchanges[*places.get(id)?].first_byte = Some(at),
+            Seen::HeadRead(id) => self.exchanges[*places.get(id)?].head = Some(at),
+            Seen::Ended { exchange, whole } => {
+                let exchange = &mut self.exchanges[*places.get(exchange)?];
+                (exchange.ended, exchange.whole) = (Some(at), *whole);
+                exchange.head = exchange.head.or(whole.then_some(at));
+                exchange.first_byte = exchange.first_byte.or(exchange.head);
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    pub fn events(&self) -> impl Iterator<Item = (At, &'a Seen)> + use<'a> {
+        let events = self.trace.events.iter().enumerate();
+        events.map(|(order, (time, seen))| (At { time: *time, order }, seen))
+    }
+
+    /// The request that `exchange` serves.
+    pub fn job(&self, exchange: &Exchange) -> Option<&Job<'a>> {
+        self.jobs.get(&exchange.message.request?)
+    }
+
+    /// The exchanges of `job`, in order.
+    pub fn exchanges_of(&self, job: &Job) -> Vec<&Exchange<'a>> {
+        job.exchanges.iter().map(|place| &self.exchanges[*place]).collect()
+    }
+
+    /// Each site, with its exchanges in order of writing.
+    pub fn sites(&self) -> impl Iterator<Item = (&'a str, Vec<&Exchange<'a>>)> {
+        self.sites.iter().map(|(site, places)| {
+            (*site, places.iter().map(|place| &self.exchanges[*place]).collect())
+        })
+    }
+
+    /// Whether `exchange` is for a page, and has to obey robots.txt.
+    pub fn obeys_robots(&self, exchange: &Exchange) -> bool {
+        let general = self.terms.of(exchange.site).robots;
+        self.job(exchange).is_some_and(|job| job.want.robots.unwrap_or(general))
+    }
+}

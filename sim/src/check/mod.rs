@@ -1,0 +1,116 @@
+//! One checker for each promise, and one for the private-address guard.
+//!
+//! They read only a [`Trace`] and use nothing of the `politeness` crate, so a mistake in the policy
+//! cannot repeat itself here.
+
+mod backoff;
+mod cache;
+mod guard;
+mod identity;
+mod index;
+mod outcome;
+mod pace;
+mod progress;
+mod robots;
+mod robots_txt;
+mod secrets;
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::Trace;
+use index::{At, Index};
+
+/// What is checked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Promise {
+    /// Every request carries the user's User-Agent.
+    Identity,
+    /// No page is requested that robots.txt forbids, or while that file is unreachable.
+    Robots,
+    /// Pauses, Crawl-delay, rates and concurrency limits hold.
+    Pace,
+    /// Retries wait and are bounded, and a site that asked for a wait gets it.
+    Backoff,
+    /// Each cache mode does what it says, and no failure is stored.
+    Cache,
+    /// Every request ends once, and a partial body is never a success.
+    Outcome,
+    /// Credentials reach only their origin.
+    Secrets,
+    /// Everything finishes, and no site waits on another.
+    Progress,
+    /// A public server cannot send us to a private address.
+    Guard,
+}
+
+impl Promise {
+    /// All of them.
+    pub const ALL: [Self; 9] = [
+        Self::Identity,
+        Self::Robots,
+        Self::Pace,
+        Self::Backoff,
+        Self::Cache,
+        Self::Outcome,
+        Self::Secrets,
+        Self::Progress,
+        Self::Guard,
+    ];
+
+    /// The breaches of this promise in `trace`.
+    pub fn check(self, trace: &Trace) -> Vec<Violation> {
+        self.judge(&Index::new(trace))
+    }
+
+    fn judge(self, index: &Index) -> Vec<Violation> {
+        let checker = match self {
+            Self::Identity => identity::check,
+            Self::Robots => robots::check,
+            Self::Pace => pace::check,
+            Self::Backoff => backoff::check,
+            Self::Cache => cache::check,
+            Self::Outcome => outcome::check,
+            Self::Secrets => secrets::check,
+            Self::Progress => progress::check,
+            Self::Guard => guard::check,
+        };
+        let mut findings = Findings { promise: self, violations: Vec::new() };
+        checker(index, &mut findings);
+        findings.violations
+    }
+}
+
+/// The breaches of every promise in `trace`.
+pub fn all(trace: &Trace) -> Vec<Violation> {
+    let index = Index::new(trace);
+    Promise::ALL.into_iter().flat_map(|promise| promise.judge(&index)).collect()
+}
+
+/// A breach of a promise.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Violation {
+    /// Of which.
+    pub promise: Promise,
+    /// When.
+    pub time: Duration,
+    /// What happened, with the names that the timeline uses.
+    pub message: String,
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} broken at {:.3} s: {}", self.promise, self.time.as_secs_f64(), self.message)
+    }
+}
+
+struct Findings {
+    promise: Promise,
+    violations: Vec<Violation>,
+}
+
+impl Findings {
+    fn add(&mut self, at: At, message: String) {
+        self.violations.push(Violation { promise: self.promise, time: at.time, message });
+    }
+}

@@ -1,0 +1,98 @@
+//! Pace: a site never receives two requests less than its pause apart, and rates and concurrency
+//! limits hold at the moment of writing.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::index::{Exchange, Job};
+use super::robots::Known;
+use super::{Findings, Index};
+use crate::Rate;
+use crate::trace::host;
+
+pub fn check(index: &Index, findings: &mut Findings) {
+    let known = Known::new(index);
+    let with_pauses: Vec<_> = index.jobs.values().filter(|job| job.want.pause.is_some()).collect();
+    for (site, exchanges) in index.sites() {
+        let terms = index.terms.of(site);
+        gaps(&exchanges, "the pause", |next| pause(index, &with_pauses, next), findings);
+
+        // Hosts that share a budget do not share a robots.txt, so its delay binds one host.
+        let mut hosts = BTreeMap::<_, Vec<_>>::new();
+        for exchange in &exchanges {
+            hosts.entry(host(&exchange.message.url)).or_default().push(*exchange);
+        }
+        let delay = |next: &Exchange| match known.rules(next) {
+            Some((_, rules)) if index.obeys_robots(next) => rules.delay,
+            _ => Duration::ZERO,
+        };
+        hosts.values().for_each(|exchanges| gaps(exchanges, "Crawl-delay", delay, findings));
+
+        terms.rates.iter().for_each(|limit| rate(&exchanges, *limit, findings));
+        in_flight(exchanges, terms.in_flight, site, findings);
+    }
+    in_flight(&index.exchanges, index.terms.concurrency, "all sites", findings);
+}
+
+/// The user's pause before `exchange`. robots.txt may go at the pace of any request that needs it.
+fn pause(index: &Index, with_pauses: &[&Job], exchange: &Exchange) -> Duration {
+    let general = index.terms.of(exchange.site).pause;
+    match index.job(exchange) {
+        Some(job) => job.want.pause.unwrap_or(general),
+        None => with_pauses
+            .iter()
+            .filter(|job| job.wanted < exchange.began)
+            .filter_map(|job| job.want.pause)
+            .fold(general, Duration::min),
+    }
+}
+
+fn gaps(
+    exchanges: &[&Exchange],
+    name: &str,
+    least: impl Fn(&Exchange) -> Duration,
+    findings: &mut Findings,
+) {
+    // The promise's stated limit: the network may deliver a request after the sender has given it
+    // up. Such a one counts as received when its connection was closed.
+    let mut arrivals: Vec<_> = exchanges
+        .iter()
+        .filter_map(|e| Some((e.received?.min(e.ended.or(e.received)?), *e)))
+        .collect();
+    arrivals.sort_by_key(|(at, _)| *at);
+    for [(before, earlier), (at, next)] in arrivals.array_windows() {
+        let (gap, least) = (at.time - before.time, least(next));
+        if gap < least {
+            findings.add(*at, format!("{next} came {gap:?} after {earlier}; {name} is {least:?}"));
+        }
+    }
+}
+
+/// A bucket that holds `burst` tokens and starts full.
+fn rate(exchanges: &[&Exchange], limit: Rate, findings: &mut Findings) {
+    let interval = limit.period / limit.count;
+    let mut full_at = Duration::ZERO;
+    for exchange in exchanges {
+        if exchange.written.time + interval * (limit.burst - 1) < full_at {
+            findings.add(exchange.written, format!("{exchange} is over {limit:?}"));
+        }
+        full_at = full_at.max(exchange.written.time) + interval;
+    }
+}
+
+fn in_flight<'a>(
+    exchanges: impl IntoIterator<Item = &'a Exchange<'a>>,
+    limit: usize,
+    scope: &str,
+    findings: &mut Findings,
+) {
+    let mut ends = Vec::new();
+    for exchange in exchanges {
+        ends.retain(|end| *end > exchange.written.time);
+        if ends.len() >= limit {
+            let message = format!("{exchange} joined {} in flight to {scope}", ends.len());
+            findings.add(exchange.written, message);
+        }
+        ends.push(exchange.ended.map_or(Duration::MAX, |at| at.time));
+    }
+}

@@ -1,0 +1,135 @@
+//! Progress: everything finishes, and a site whose turn has come never waits on another site.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::index::Exchange;
+use super::robots::Known;
+use super::{At, Findings, Index};
+use crate::trace::host;
+use crate::{CacheMode, End, Seen};
+
+pub fn check(index: &Index, findings: &mut Findings) {
+    for (at, seen) in index.events() {
+        let (Seen::Queued(id) | Seen::Wanted(id, _)) = seen else { continue };
+        match index.jobs.get(id).and_then(|job| Some((job.want.certain, job.ends.first()?))) {
+            None => findings.add(at, format!("r{id} never finished")),
+            // A hold from the bad times may outlast them; it names the time to come back.
+            Some((true, (at, End::Failure { kind, .. })))
+                if kind != "deferred" && kind != "site_down" =>
+            {
+                findings.add(*at, format!("r{id} failed as {kind}, with nothing in its way"));
+            }
+            Some(_) => {}
+        }
+    }
+    let excuses = Excuses::new(index);
+    let known = Known::new(index);
+    let own_pause = index.jobs.values().filter_map(|job| job.want.pause).max().unwrap_or_default();
+    for (site, exchanges) in index.sites() {
+        let terms = index.terms.of(site);
+        let intervals = terms.rates.iter().map(|rate| rate.period / rate.count);
+        let delays = exchanges.iter().filter_map(|e| known.rules(e)).map(|(_, rules)| rules.delay);
+        let longest = intervals.chain(delays).fold(terms.pause.max(own_pause), Duration::max);
+        if !terms.adaptive {
+            turns(index, &exchanges, longest + index.terms.lateness, &excuses, findings);
+        }
+    }
+}
+
+/// Until a site's first trouble, its next request begins within its own longest wait.
+///
+/// After trouble, the right time depends on back-offs, holds and rests; to work those out would be
+/// to write the policy again.
+fn turns(
+    index: &Index,
+    exchanges: &[&Exchange],
+    allowed: Duration,
+    excuses: &Excuses,
+    findings: &mut Findings,
+) {
+    let first_of_job = |exchange: &Exchange| {
+        let job = index.job(exchange).filter(|job| job.want.cache == CacheMode::Off)?;
+        (index.exchanges_of(job)[0].id == exchange.id).then_some(job.wanted)
+    };
+    let mut free_since = At::default();
+    for (place, exchange) in exchanges.iter().enumerate() {
+        if excuses.troubled(exchange.site).is_some_and(|at| at < exchange.written) {
+            return;
+        }
+        let wanted = exchanges[place..].iter().filter_map(|later| first_of_job(later)).min();
+        if let Some(wanted) = wanted {
+            let since = wanted.max(free_since).max(excuses.last_before(exchange.began));
+            let waited = exchange.began.time.saturating_sub(since.time);
+            if waited > allowed {
+                let message = format!("{exchange} waited {waited:?}, but {allowed:?} is enough");
+                findings.add(exchange.began, message);
+            }
+        }
+        let robots_moved = exchange.message.request.is_none() && exchange.location().is_some();
+        let has_quota = exchange.reply.is_some_and(|reply| {
+            reply.headers.keys().any(|name| name.as_str().contains("ratelimit"))
+        });
+        match (exchange.ended, exchange.status()) {
+            (Some(ended), Some(..429)) if exchange.whole && !robots_moved && !has_quota => {
+                free_since = free_since.max(ended);
+            }
+            _ => return,
+        }
+    }
+}
+
+/// The reasons to wait that lie outside a site's own pace.
+struct Excuses<'a> {
+    /// Each moment up to which the caller, or a full house, may have held everything up.
+    general: Vec<At>,
+    /// When a connection for each site was first given up.
+    dial_failures: BTreeMap<&'a str, At>,
+    /// When something first faltered that any site may depend on: the resolver, or a proxy.
+    common_failure: Option<At>,
+}
+
+impl<'a> Excuses<'a> {
+    fn new(index: &Index<'a>) -> Self {
+        let named: BTreeSet<_> = index.jobs.values().map(|job| host(&job.want.url)).collect();
+        let mut excuses =
+            Self { general: Vec::new(), dial_failures: BTreeMap::new(), common_failure: None };
+        let (mut dials, mut in_flight) = (BTreeMap::new(), 0usize);
+        for (at, seen) in index.events() {
+            if dials.len() + in_flight >= index.terms.concurrency {
+                excuses.general.push(at);
+            }
+            match seen {
+                Seen::Resumed | Seen::Answered(_) | Seen::Cancelled(_) => excuses.general.push(at),
+                Seen::LookedUp { smooth: false, .. } => {
+                    _ = excuses.common_failure.get_or_insert(at)
+                }
+                Seen::Dialed(connection, name) => _ = dials.insert(*connection, name),
+                Seen::Written(_, message) => {
+                    dials.remove(&message.connection);
+                    in_flight += 1;
+                }
+                Seen::Ended { .. } => in_flight = in_flight.saturating_sub(1),
+                Seen::Abandoned(connection) => {
+                    let Some(name) = dials.remove(connection) else { continue };
+                    let name = name.trim_end_matches('.');
+                    excuses.dial_failures.entry(index.terms.site(name)).or_insert(at);
+                    if !named.contains(name) {
+                        excuses.common_failure.get_or_insert(at);
+                    }
+                }
+                _ => {}
+            }
+        }
+        excuses
+    }
+
+    fn last_before(&self, at: At) -> At {
+        let count = self.general.partition_point(|excuse| *excuse <= at);
+        self.general[..count].last().copied().unwrap_or_default()
+    }
+
+    fn troubled(&self, site: &str) -> Option<At> {
+        self.dial_failures.get(site).copied().into_iter().chain(self.common_failure).min()
+    }
+}

@@ -1,0 +1,77 @@
+//! Robots: no page is requested that its origin's robots.txt forbids, or while that is unreachable.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use url::{Position, Url};
+
+use super::index::Exchange;
+use super::robots_txt::RobotsTxt;
+use super::{At, Findings, Index};
+use crate::trace::origin;
+
+const LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
+const MAX_REDIRECTS: usize = 5;
+
+pub fn check(index: &Index, findings: &mut Findings) {
+    let known = Known::new(index);
+    for exchange in index.exchanges.iter().filter(|exchange| index.obeys_robots(exchange)) {
+        let target = &exchange.message.url[Position::BeforePath..Position::AfterQuery];
+        let fault = match known.rules(exchange) {
+            _ if target == "/robots.txt" => continue,
+            None => "though no robots.txt had been read",
+            Some((read, _)) if read.time + LIFETIME < exchange.began.time => {
+                "though robots.txt was over a day old"
+            }
+            Some((_, rules)) if !rules.allows(target) => "though robots.txt forbids it",
+            Some(_) => continue,
+        };
+        findings.add(exchange.written, format!("{exchange} was sent {fault}"));
+    }
+}
+
+enum Answer {
+    Rules(RobotsTxt),
+    Moved(Url),
+}
+
+/// The answers to robots.txt requests that reached the sender and settled something, by URL.
+pub struct Known(BTreeMap<String, Vec<(At, Answer)>>);
+
+impl Known {
+    pub fn new(index: &Index) -> Self {
+        let mut answers = BTreeMap::<_, Vec<_>>::new();
+        for exchange in index.exchanges.iter().filter(|e| e.message.request.is_none()) {
+            let Some((head, reply)) = exchange.heard() else { continue };
+            let answer = match (reply.status.as_u16(), exchange.location(), exchange.ended) {
+                (200..300, _, Some(ended)) if exchange.whole => {
+                    (ended, Answer::Rules(RobotsTxt::read(&reply.body, &index.terms.agent)))
+                }
+                (_, Some(target), _) => (head, Answer::Moved(target)),
+                (300..=428 | 430..=499, ..) => (head, Answer::Rules(RobotsTxt::default())),
+                _ => continue,
+            };
+            answers.entry(key(&exchange.message.url)).or_default().push(answer);
+        }
+        Self(answers)
+    }
+
+    /// The rules of the origin of `exchange` when it began, and when they had been read.
+    pub fn rules(&self, exchange: &Exchange) -> Option<(At, RobotsTxt)> {
+        self.follow(&format!("{}/robots.txt", exchange.origin), exchange.began, 0)
+    }
+
+    fn follow(&self, url: &str, before: At, redirects: usize) -> Option<(At, RobotsTxt)> {
+        match self.0.get(url)?.iter().rfind(|(at, _)| *at < before)? {
+            (at, Answer::Rules(rules)) => Some((*at, rules.clone())),
+            (at, Answer::Moved(_)) if redirects == MAX_REDIRECTS => {
+                Some((*at, RobotsTxt::default()))
+            }
+            (_, Answer::Moved(target)) => self.follow(&key(target), before, redirects + 1),
+        }
+    }
+}
+
+fn key(url: &Url) -> String {
+    origin(url) + &url[Position::BeforePath..Position::AfterQuery]
+}

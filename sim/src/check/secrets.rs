@@ -1,0 +1,40 @@
+//! Secrets: credentials reach only the origin they were given for, and no log or cache.
+
+use http::HeaderMap;
+
+use super::{Findings, Index};
+use crate::trace::origin;
+use crate::{End, Seen};
+
+pub fn check(index: &Index, findings: &mut Findings) {
+    if index.terms.secrets.is_empty() {
+        return;
+    }
+    for (at, seen) in index.events() {
+        let mut entitled = None;
+        let (place, text) = match seen {
+            Seen::Written(id, message) => {
+                // robots.txt is read for all of an origin's requests, so it carries no one's secret.
+                entitled = message.request.map(|_| origin(&message.url));
+                (format!("x{id}"), with_headers(message.url.as_str(), &message.headers))
+            }
+            Seen::CacheWrite(url, entry) => ("the cache".into(), with_headers(url, &entry.headers)),
+            Seen::Logged(line) => ("the log".into(), line.clone()),
+            Seen::Finished(id, end) => match &**end {
+                End::Failure { message, .. } => (format!("r{id}'s failure"), message.clone()),
+                End::Success { .. } => continue,
+            },
+            _ => continue,
+        };
+        for secret in index.terms.secrets.iter().filter(|secret| text.contains(&secret.text)) {
+            if !entitled.as_ref().is_some_and(|origin| secret.origins.contains(origin)) {
+                findings.add(at, format!("{place} holds {:?}", secret.text));
+            }
+        }
+    }
+}
+
+fn with_headers(url: &str, headers: &HeaderMap) -> String {
+    let values = headers.values().map(|value| String::from_utf8_lossy(value.as_bytes()));
+    values.fold(url.to_owned(), |text, value| text + "\n" + &value)
+}

@@ -1,0 +1,207 @@
+//! The door alone, in a loop that jumps from one event to the next.
+//!
+//! There are no bytes and no sockets here, so days and thousands of sites are cheap. It plays the
+//! part of a sender that obeys every order at once.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use politeness::{
+    Action, Cause, Event, Head, Moment, Order, Outgoing, Permit, PermitId, Politeness, Step,
+};
+
+use crate::caller::{Caller, Jar};
+use crate::servers::{Served, Servers, marked};
+use crate::stage::{Agenda, Stage};
+use crate::trace::host;
+use crate::world::ticks;
+use crate::{Fault, Message, Run, Seen, World};
+
+/// Runs the first script of `world` until its requests have ended, or nothing more can happen.
+///
+/// # Panics
+/// If the door calls one of the loop's events a misuse.
+pub fn run(world: &World) -> Run {
+    let script = &world.scripts[0];
+    let door = Politeness::new(script.config.clone(), world.seed);
+    let mut direct = Direct {
+        door: door.with_cookies(Box::<Jar>::default()),
+        caller: Caller::new(script.clone()),
+        servers: Servers::new(world.web.clone()),
+        stage: Stage::new(world),
+        agenda: Agenda::new(),
+        tries: BTreeMap::new(),
+        alarm: None,
+    };
+    while !direct.caller.is_done() {
+        let times = [direct.caller.next_time(), direct.agenda.next_time(), direct.alarm];
+        match times.into_iter().flatten().min() {
+            Some(time) if time <= world.limit => direct.advance(time),
+            _ => break,
+        }
+    }
+    direct.stage.run
+}
+
+struct Direct {
+    door: Politeness,
+    caller: Caller,
+    servers: Servers,
+    stage: Stage,
+    /// When each try takes its next step. One that has ended since is skipped.
+    agenda: Agenda<PermitId>,
+    tries: BTreeMap<PermitId, Try>,
+    alarm: Option<Duration>,
+}
+
+struct Try {
+    /// Names both its connection and its exchange.
+    id: u64,
+    request: Outgoing,
+    phase: Phase,
+}
+
+enum Phase {
+    Connecting(Permit),
+    Travelling(Box<Message>, Option<IpAddr>),
+    Answering(Served, Option<IpAddr>),
+    Reading(Served),
+}
+
+impl Direct {
+    fn advance(&mut self, time: Duration) {
+        self.stage.now = self.stage.now.max(time);
+        if let Some(event) = self.caller.next_event(&mut self.stage) {
+            self.tell(event);
+        } else if let Some(permit) = self.agenda.pop_due(time) {
+            let Some(this) = self.tries.remove(&permit) else { return };
+            self.step(permit, this);
+        } else if self.alarm.is_none_or(|alarm| time < alarm) {
+            return;
+        }
+        self.drain();
+    }
+
+    fn tell(&mut self, event: Event) {
+        self.door.handle(self.caller.clocks(&self.stage), event).expect("no misuse");
+    }
+
+    fn drain(&mut self) {
+        loop {
+            let stage = &mut self.stage;
+            match self.door.poll(self.caller.clocks(stage)) {
+                Action::Send(permit, request) => {
+                    let id = stage.serial();
+                    stage.see(Seen::Dialed(id, host(&request.url).into()));
+                    self.go_on(permit.id(), Try { id, request, phase: Phase::Connecting(permit) });
+                }
+                Action::Order(order) => self.obey(order),
+                Action::Report(_, report) => self.caller.hear(stage, report),
+                Action::CacheRead(ticket, key) => self.caller.read_cache(stage, ticket, key),
+                Action::CacheWrite(entry) => self.caller.write_cache(stage, *entry),
+                Action::Log(record) => Caller::log(stage, &record),
+                Action::Sleep { until, .. } => {
+                    let late = stage.delay(Fault::LateTimer, 3);
+                    self.alarm = until.map(|until| until - Moment::START + late);
+                    return;
+                }
+            }
+        }
+    }
+
+    fn go_on(&mut self, permit: PermitId, this: Try) {
+        let delay = ticks(&mut self.stage.rng, 0, 1) + self.stage.delay(Fault::Latency, 8);
+        self.agenda.add(self.stage.now + delay, permit);
+        self.tries.insert(permit, this);
+    }
+
+    fn obey(&mut self, order: Order) {
+        let (Order::Withdraw(permit) | Order::Abort(permit)) = order else { return };
+        match self.tries.get(&permit) {
+            Some(&Try { id, phase: Phase::Connecting(_), .. }) => {
+                self.stage.see(Seen::Abandoned(id));
+                self.tell(Event::Step(permit, Step::Withdrawn));
+            }
+            Some(&Try { id, .. }) if order == Order::Abort(permit) => {
+                self.break_off(permit, id, Cause::Aborted);
+            }
+            _ => return,
+        }
+        self.tries.remove(&permit);
+    }
+
+    fn step(&mut self, permit: PermitId, Try { id, request, phase }: Try) {
+        let phase = match phase {
+            Phase::Connecting(right) => match self.connect(&request) {
+                Ok(address) => {
+                    let message = Box::new(Message {
+                        request: marked(&request.headers),
+                        connection: id,
+                        method: request.method.clone(),
+                        url: (*request.url).clone(),
+                        headers: (*request.headers).clone(),
+                    });
+                    self.stage.see(Seen::Written(id, message.clone()));
+                    self.tell(Event::Step(right.spend(), Step::Written));
+                    Phase::Travelling(message, address)
+                }
+                Err(cause) => {
+                    self.stage.see(Seen::Abandoned(id));
+                    marked(&request.headers)
+                        .into_iter()
+                        .for_each(|r| self.stage.see(Seen::Unsent(r)));
+                    return self.fail(permit, cause, false);
+                }
+            },
+            _ if self.stage.strikes(Fault::Stall) => {
+                return self.break_off(permit, id, Cause::Timeout);
+            }
+            Phase::Travelling(message, address) => {
+                self.stage.see(Seen::Received(id, address));
+                Phase::Answering(self.servers.serve(&mut self.stage, id, &message), address)
+            }
+            Phase::Answering(served, peer) => {
+                self.stage.see(Seen::FirstByte(id));
+                self.stage.see(Seen::HeadRead(id));
+                let (status, headers) = (served.reply.status, served.reply.headers.clone());
+                self.tell(Event::Step(permit, Step::Head(Head { status, headers, peer })));
+                Phase::Reading(served)
+            }
+            Phase::Reading(Served { mut payload, .. }) => {
+                let is_cut = !payload.is_empty() && self.stage.strikes(Fault::Reset);
+                if is_cut {
+                    payload.truncate(self.stage.rng.usize(..payload.len()));
+                }
+                self.tell(Event::Step(permit, Step::Body(payload)));
+                if is_cut {
+                    return self.break_off(permit, id, Cause::Cut);
+                }
+                self.stage.see(Seen::Ended { exchange: id, whole: true });
+                return self.tell(Event::Step(permit, Step::End));
+            }
+        };
+        self.go_on(permit, Try { id, request, phase });
+    }
+
+    /// The address that answers, unless a proxy finds it.
+    fn connect(&mut self, request: &Outgoing) -> Result<Option<IpAddr>, Cause> {
+        match self.servers.lookup(host(&request.url)) {
+            _ if self.stage.strikes(Fault::FailedLookup) => Err(Cause::Lookup),
+            _ if request.proxy.is_some() => Ok(None),
+            Some(address) if request.reach.allows(address) => Ok(Some(address)),
+            Some(_) => Err(Cause::PrivateAddress),
+            None => Err(Cause::UnknownName),
+        }
+    }
+
+    fn break_off(&mut self, permit: PermitId, exchange: u64, cause: Cause) {
+        self.stage.see(Seen::Ended { exchange, whole: false });
+        self.fail(permit, cause, true);
+    }
+
+    fn fail(&mut self, permit: PermitId, cause: Cause, sent: bool) {
+        let fault = politeness::Fault { cause, detail: format!("simulated: {cause:?}"), sent };
+        self.tell(Event::Step(permit, Step::Failed(fault)));
+    }
+}

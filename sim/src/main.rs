@@ -1,0 +1,73 @@
+//! Replays one seed, or sweeps many.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+use politeness_sim::check::Promise;
+use politeness_sim::{Fault, Run, Sweep, World, direct, net, sweep};
+
+/// Runs the core in simulated worlds, and checks its promises.
+#[derive(Parser)]
+struct Options {
+    /// Print this seed's timeline and verdicts
+    #[arg(long, value_name = "N", conflicts_with_all = ["seeds", "from"])]
+    seed: Option<u64>,
+    /// Check this many seeds
+    #[arg(long, value_name = "N", default_value_t = 500)]
+    seeds: u64,
+    /// The first seed to check
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    from: u64,
+    /// Drive the door alone, without the transport and the network
+    #[arg(long)]
+    direct: bool,
+}
+
+fn main() -> io::Result<ExitCode> {
+    let options = Options::parse();
+    let runner: fn(&World) -> Run = if options.direct { direct::run } else { net::run };
+    let out = &mut io::stdout().lock();
+    let kept = match options.seed {
+        Some(seed) => replay(out, &runner(&World::generate(seed)))?,
+        None => {
+            let seeds = options.from..options.from.saturating_add(options.seeds);
+            summarise(out, &sweep(seeds, runner), &options)?
+        }
+    };
+    Ok(if kept { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn replay(out: &mut impl Write, Run { trace, .. }: &Run) -> io::Result<bool> {
+    let terms = &trace.terms;
+    writeln!(out, "in flight {}, tries {}", terms.concurrency, terms.max_tries)?;
+    writeln!(out, "back-off {:?} to {:?}", terms.backoff, terms.max_backoff)?;
+    writeln!(out, "any site: {:?}", terms.general)?;
+    terms.named.iter().try_for_each(|(site, terms)| writeln!(out, "{site}: {terms:?}"))?;
+    writeln!(out, "shared budgets: {:?}\n\n{trace}", terms.members)?;
+    let mut kept = true;
+    for promise in Promise::ALL {
+        let violations = promise.check(trace);
+        if violations.is_empty() {
+            writeln!(out, "{promise:?} kept")?;
+        }
+        violations.iter().try_for_each(|violation| writeln!(out, "{violation}"))?;
+        kept &= violations.is_empty();
+    }
+    Ok(kept)
+}
+
+fn summarise(out: &mut impl Write, sweep: &Sweep, options: &Options) -> io::Result<bool> {
+    writeln!(out, "Faults")?;
+    for fault in Fault::ALL {
+        writeln!(out, "{:>10}  {fault:?}", sweep.fired.get(fault).unwrap_or(&0))?;
+    }
+    writeln!(out, "Endings")?;
+    sweep.endings.iter().try_for_each(|(name, count)| writeln!(out, "{count:>10}  {name}"))?;
+    let flag = if options.direct { " --direct" } else { "" };
+    for (seed, complaint) in &sweep.failures {
+        writeln!(out, "{complaint}\n    cargo run -p politeness-sim -- --seed {seed}{flag}")?;
+    }
+    writeln!(out, "{} of {} seeds failed", sweep.failures.len(), options.seeds)?;
+    Ok(sweep.failures.is_empty())
+}

@@ -1,0 +1,272 @@
+//! What the simulated origins answer. A page's path says how it behaves.
+//!
+//! | Path | Answer |
+//! |---|---|
+//! | `/go/STATUS/SCHEME/HOST/PATH` | A redirect to `SCHEME://HOST/PATH` |
+//! | `/auth/…` | A password challenge first |
+//! | `/cookie/…` | A redirect to itself first, which sets a cookie |
+//! | `/vary/…` | A page that depends on `Accept-Language` |
+//! | `/file/…` | A longer page |
+//! | `/gone/…`, `/failing/…`, `/challenge/…`, `/loop/…` | 404, 500, a bot challenge, a redirect loop |
+//! | any other | A page, with validators and ranges |
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::net::IpAddr;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use httpdate::fmt_http_date;
+use url::Url;
+
+use crate::stage::{Stage, epoch};
+use crate::trace::{header, host, origin};
+use crate::world::plan::{add_header, secret};
+use crate::world::{Quota, Ranges, RobotsFile, Site, Web, pick, ticks};
+use crate::{Fault, Message, Reply, Seen};
+
+/// The proxies that exist in every world.
+pub const PROXIES: [(&str, [u8; 4]); 2] =
+    [("gate1.test", [198, 51, 100, 1]), ("gate2.test", [198, 51, 100, 2])];
+
+const QUOTA_SECONDS: u64 = 2;
+
+/// The `Accept` header that names request `id`.
+pub fn mark(id: u64) -> String {
+    format!("*/*;r={id}")
+}
+
+/// The request that `headers` are marked with.
+pub fn marked(headers: &HeaderMap) -> Option<u64> {
+    header(headers, "accept")?.strip_prefix("*/*;r=")?.parse().ok()
+}
+
+/// Every origin that a host serves.
+pub fn origins_of(host: &str) -> Vec<String> {
+    [("http", 80), ("http", 8080), ("https", 443)]
+        .map(|(s, port)| format!("{s}://{host}:{port}"))
+        .into()
+}
+
+/// The entity tag and the text of a page. No two pages, and no two stretches of one, are alike.
+pub fn document(url: &Url, edition: u128, variant: &str) -> (HeaderValue, Bytes) {
+    let name = format!("{}{} {edition}{variant}", origin(url), url.path());
+    let mut text = String::new();
+    for line in 0..if url.path().contains("/file/") { 30 } else { 3 } {
+        _ = writeln!(text, "{line} {name}");
+    }
+    let tag = format!("\"{}\"", name.replace(' ', "@"));
+    (tag.parse().expect("a URL is a valid header value"), text.into())
+}
+
+/// An answer, and the part of its document that goes on the wire.
+pub struct Served {
+    pub reply: Reply,
+    pub payload: Bytes,
+}
+
+#[derive(Default)]
+struct State {
+    storm: Option<(Duration, u16)>,
+    /// The number of the quota's period, and the requests in it.
+    spent: (u64, u32),
+}
+
+pub struct Servers {
+    pub web: Web,
+    states: BTreeMap<String, State>,
+}
+
+impl Servers {
+    pub fn new(web: Web) -> Self {
+        Self { web, states: BTreeMap::new() }
+    }
+
+    pub fn lookup(&self, name: &str) -> Option<IpAddr> {
+        let name = name.trim_end_matches('.');
+        let proxy = || PROXIES.iter().find(|proxy| proxy.0 == name).map(|proxy| proxy.1.into());
+        self.web.sites.get(name).map(|site| site.address).or_else(proxy)
+    }
+
+    /// Answers a request that has been received, and records the answer.
+    pub fn serve(&mut self, stage: &mut Stage, exchange: u64, message: &Message) -> Served {
+        let name = host(&message.url);
+        let mut reply = match self.web.sites.get(name) {
+            Some(site) => {
+                let state = self.states.entry(name.to_owned()).or_default();
+                let date = epoch() + site.skew + stage.now;
+                let mut headers = HeaderMap::new();
+                add_header(&mut headers, "date", &fmt_http_date(date));
+                let over_quota = quota(site, state, date, &mut headers);
+                let mut reply = match storm(stage, state) {
+                    Some(status) => refusal(stage, status, date),
+                    None if over_quota => plain(429),
+                    None => route(stage, &self.web, site, message),
+                };
+                reply.headers.extend(headers);
+                reply
+            }
+            // A forward proxy that cannot find the host.
+            None => plain(502),
+        };
+        if message.method == Method::HEAD {
+            reply.body.clear();
+        }
+        let range = header(&reply.headers, "content-range");
+        let start = range.and_then(|r| r.strip_prefix("bytes ")?.split('-').next()?.parse().ok());
+        let payload = match reply.status.as_u16() {
+            304 | 416 => Bytes::new(),
+            _ => reply.body.slice(start.unwrap_or(0)..),
+        };
+        stage.see(Seen::Replied(exchange, reply.clone().into()));
+        Served { reply, payload }
+    }
+}
+
+fn plain(status: u16) -> Reply {
+    let status = StatusCode::from_u16(status).expect("a valid status");
+    Reply { status, headers: HeaderMap::new(), body: Bytes::from_static(b"See the status.\n") }
+}
+
+fn with(mut reply: Reply, name: &'static str, value: &str) -> Reply {
+    add_header(&mut reply.headers, name, value);
+    reply
+}
+
+fn storm(stage: &mut Stage, state: &mut State) -> Option<u16> {
+    if let Some((_, status)) = state.storm.filter(|(until, _)| stage.now < *until) {
+        return Some(status);
+    }
+    let status = if stage.strikes(Fault::Storm429) {
+        429
+    } else if stage.strikes(Fault::Storm5xx) {
+        pick(&mut stage.rng, &[500, 502, 503, 503, 504])
+    } else {
+        return None;
+    };
+    let until = stage.now + ticks(&mut stage.rng, 0, 30);
+    state.storm = Some((until.min(stage.weather.until), status));
+    Some(status)
+}
+
+fn refusal(stage: &mut Stage, status: u16, date: SystemTime) -> Reply {
+    let wait = match stage.rng.u32(..24) {
+        _ if !matches!(status, 429 | 503) => return plain(status),
+        0..7 => return plain(status),
+        7..11 => fmt_http_date(date + Duration::from_secs(stage.rng.u64(..3))),
+        11 => pick(&mut stage.rng, &["6", "3000", "99999999999999999999"]).to_owned(),
+        _ => pick(&mut stage.rng, &["0", "1", "1", "2", "0.5", "soon", "-1"]).to_owned(),
+    };
+    with(plain(status), "retry-after", &wait)
+}
+
+/// Counts a request, tells of the quota in `headers`, and says whether it is exceeded.
+fn quota(site: &Site, state: &mut State, date: SystemTime, headers: &mut HeaderMap) -> bool {
+    let Some((limit, style)) = site.quota else { return false };
+    let second = date.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+    let period = second / QUOTA_SECONDS;
+    state.spent = (period, if state.spent.0 == period { state.spent.1 + 1 } else { 1 });
+    let (left, renewal) = (limit.saturating_sub(state.spent.1), (period + 1) * QUOTA_SECONDS);
+    let wait = renewal - second;
+    match style {
+        Quota::Seconds | Quota::Epoch => {
+            let reset = if matches!(style, Quota::Epoch) { renewal } else { wait };
+            add_header(headers, "x-ratelimit-remaining", &left.to_string());
+            add_header(headers, "x-ratelimit-reset", &reset.to_string());
+        }
+        Quota::Fields => {
+            add_header(
+                headers,
+                "ratelimit",
+                &format!("limit={limit}, remaining={left}, reset={wait}"),
+            );
+        }
+        Quota::Item => add_header(headers, "ratelimit", &format!("\"day\";r={left};t={wait}")),
+    }
+    state.spent.1 > limit
+}
+
+fn route(stage: &mut Stage, web: &Web, site: &Site, message: &Message) -> Reply {
+    let Message { url, headers, .. } = message;
+    let edition = stage.now.as_millis() / site.edition.as_millis();
+    let parts: Vec<_> = url.path().splitn(6, '/').skip(1).collect();
+    match parts[..] {
+        ["robots.txt"] => robots(web, host(url), url.scheme(), 0, edition),
+        ["rules", owner, scheme, hop] => {
+            robots(web, owner, scheme, hop.parse().unwrap_or(0), edition)
+        }
+        _ if site.broken => plain(500),
+        ["go", status, scheme, authority, path] => {
+            let target = format!("{scheme}://{authority}/{path}");
+            let mut target: Url = target.parse().expect("a valid URL");
+            // Servers repeat the query, key and all, when they redirect to themselves.
+            target.set_query(url.query().filter(|_| origin(&target) == origin(url)));
+            with(plain(status.parse().unwrap_or(302)), "location", target.as_str())
+        }
+        ["gone", ..] => plain(404),
+        ["failing", ..] => plain(500),
+        ["challenge", ..] => with(plain(403), "cf-mitigated", "challenge"),
+        ["loop", ..] => with(plain(307), "location", url.path()),
+        ["cookie", ..] if !headers.contains_key("cookie") => {
+            let (terms, host) = (&mut stage.run.trace.terms, host(url));
+            let value = secret(terms, &format!("cookie-{host}"), origins_of(host));
+            with(with(plain(307), "location", url.path()), "set-cookie", &format!("visit={value}"))
+        }
+        ["auth", ..] if !is_known_user(headers) => {
+            let digest = "Digest realm=\"sim\", nonce=\"n\", qop=\"auth\"";
+            let challenge = if site.digest { digest } else { "Basic realm=\"sim\"" };
+            with(plain(401), "www-authenticate", challenge)
+        }
+        ["vary", ..] => {
+            let language = header(headers, "accept-language").unwrap_or_default();
+            with(page(site, message, edition, language), "vary", "accept-language")
+        }
+        _ => page(site, message, edition, ""),
+    }
+}
+
+fn is_known_user(headers: &HeaderMap) -> bool {
+    let value = header(headers, "authorization").unwrap_or_default();
+    let basic = value.strip_prefix("Basic ").and_then(|text| BASE64_STANDARD.decode(text).ok());
+    let login = basic.as_deref().map_or(value.into(), String::from_utf8_lossy);
+    login.contains("canary") && !login.contains("wrong")
+}
+
+fn robots(web: &Web, owner: &str, scheme: &str, hop: u32, edition: u128) -> Reply {
+    let text = |text: &String| Reply { body: text.clone().into(), ..Reply::default() };
+    match &web.sites[owner].robots[usize::from(scheme == "https")] {
+        RobotsFile::Text(rules, hops, _) if hop == *hops => text(rules),
+        RobotsFile::Text(_, _, via) => {
+            let next = format!("http://{via}/rules/{owner}/{scheme}/{}", hop + 1);
+            with(plain(302), "location", &next)
+        }
+        RobotsFile::Changing(texts) => text(&texts[edition as usize % texts.len()]),
+        RobotsFile::Upgrade => with(plain(301), "location", &format!("https://{owner}/robots.txt")),
+        RobotsFile::Status(status) => plain(*status),
+    }
+}
+
+fn page(site: &Site, message: &Message, edition: u128, variant: &str) -> Reply {
+    let (tag, body) = document(&message.url, edition, variant);
+    let is_current = |name| message.headers.get(name) == Some(&tag);
+    let start = header(&message.headers, "range")
+        .filter(|_| message.method == Method::GET && is_current("if-range"))
+        .and_then(|range| range.strip_prefix("bytes=")?.strip_suffix('-')?.parse::<usize>().ok());
+    let length = body.len();
+    let part = |start| {
+        with(plain(206), "content-range", &format!("bytes {start}-{}/{length}", length - 1))
+    };
+    let mut reply = match (start, site.ranges) {
+        _ if is_current("if-none-match") => plain(304),
+        (None, _) | (_, Ranges::Ignored) => plain(200),
+        (Some(start), _) if start >= length => {
+            with(plain(416), "content-range", &format!("bytes */{length}"))
+        }
+        (Some(start), Ranges::Honoured) => part(start),
+        (Some(start), Ranges::Shifted) => part(start.midpoint(length)),
+    };
+    reply.headers.insert("etag", tag);
+    Reply { body, ..reply }
+}

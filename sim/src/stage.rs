@@ -1,0 +1,98 @@
+//! What all the actors of one run share: the record and the dice.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+use fastrand::Rng;
+
+use crate::{Fault, Seen, Trace, Weather, World};
+
+/// What a run leaves behind.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Run {
+    /// What was seen.
+    pub trace: Trace,
+    /// How often each fault struck.
+    pub fired: BTreeMap<Fault, u64>,
+}
+
+/// The wall time at which every run starts.
+pub fn epoch() -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000)
+}
+
+pub struct Stage {
+    pub run: Run,
+    pub rng: Rng,
+    pub weather: Weather,
+    /// The time of whoever is acting.
+    pub now: Duration,
+    serial: u64,
+}
+
+impl Stage {
+    pub fn new(world: &World) -> Self {
+        Self {
+            run: Run { trace: Trace::new(world.terms.clone()), fired: BTreeMap::new() },
+            rng: Rng::with_seed(!world.seed),
+            weather: world.weather.clone(),
+            now: Duration::ZERO,
+            serial: 0,
+        }
+    }
+
+    pub fn see(&mut self, seen: Seen) {
+        self.run.trace.record(self.now, seen);
+    }
+
+    /// Whether `fault` strikes at this opportunity. If so, the caller must make it happen.
+    pub fn strikes(&mut self, fault: Fault) -> bool {
+        let odds = self.weather.odds.get(&fault).filter(|_| self.now < self.weather.until);
+        let strikes = odds.is_some_and(|odds| self.rng.f32() < *odds);
+        if strikes {
+            *self.run.fired.entry(fault).or_default() += 1;
+            self.see(Seen::Note(fault.describe()));
+        }
+        strikes
+    }
+
+    /// A time of up to so many ticks if `fault` strikes, or else none.
+    pub fn delay(&mut self, fault: Fault, most: u64) -> Duration {
+        if self.strikes(fault) {
+            crate::world::ticks(&mut self.rng, 0, most)
+        } else {
+            Duration::ZERO
+        }
+    }
+
+    /// A number that nothing else in the run has.
+    pub fn serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+}
+
+/// Things to do, by time and then in the order in which they were added.
+pub struct Agenda<T> {
+    items: BTreeMap<(Duration, u64), T>,
+    added: u64,
+}
+
+impl<T> Agenda<T> {
+    pub fn new() -> Self {
+        Self { items: BTreeMap::new(), added: 0 }
+    }
+
+    pub fn add(&mut self, time: Duration, item: T) {
+        self.added += 1;
+        self.items.insert((time, self.added), item);
+    }
+
+    pub fn next_time(&self) -> Option<Duration> {
+        self.items.first_key_value().map(|((time, _), _)| *time)
+    }
+
+    pub fn pop_due(&mut self, now: Duration) -> Option<T> {
+        self.items.first_entry().filter(|first| first.key().0 <= now).map(|first| first.remove())
+    }
+}

@@ -1,0 +1,82 @@
+//! A trace for people: one line an event.
+
+use std::fmt::{self, Display, Formatter};
+
+use crate::{End, Seen, SinkStep, Trace};
+
+impl Display for Trace {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.events
+            .iter()
+            .try_for_each(|(time, seen)| writeln!(f, "{:9.3}  {seen}", time.as_secs_f64()))
+    }
+}
+
+/// Requests show as `r1`, connections as `c1` and exchanges as `x1`.
+impl Display for Seen {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Queued(id) => write!(f, "caller  r{id} put in the backlog"),
+            Self::Wanted(id, want) => {
+                write!(f, "caller  r{id} wanted: {} {}", want.method, want.url)?;
+                want.pause.iter().try_for_each(|pause| write!(f, ", pause {pause:?}"))?;
+                want.robots.iter().try_for_each(|obey| write!(f, ", robots {obey}"))?;
+                want.max_tries.iter().try_for_each(|tries| write!(f, ", {tries} tries"))?;
+                write!(f, ", cache {:?}, to {:.30}", want.cache, format!("{:?}", want.destination))
+            }
+            Self::Cancelled(id) => write!(f, "caller  r{id} cancelled"),
+            Self::Answered(id) => write!(f, "caller  r{id} question answered"),
+            Self::Rejected(id) => write!(f, "caller  r{id} response rejected"),
+            Self::Sink(id, SinkStep::Data(data)) => {
+                write!(f, "caller  r{id} sink: {} bytes", data.len())
+            }
+            Self::Sink(id, step) => write!(f, "caller  r{id} sink: {step:?}"),
+            Self::Finished(id, end) => write!(f, "caller  r{id} finished: {end}"),
+            Self::Paused => f.write_str("caller  stops taking results"),
+            Self::Resumed => f.write_str("caller  takes results again"),
+            Self::CacheRead => f.write_str("cache   read"),
+            Self::CacheWrite(url, reply) => write!(f, "cache   write {url}: {}", reply.status),
+            Self::CacheFailed => f.write_str("cache   failed"),
+            Self::Logged(line) => write!(f, "log     {}", line.lines().next().unwrap_or_default()),
+            Self::LookedUp { host, .. } => write!(f, "sender  looks up {host}"),
+            Self::Dialed(id, host) => write!(f, "sender  c{id} dialed for {host}"),
+            Self::Abandoned(id) => write!(f, "sender  c{id} given up"),
+            Self::Unsent(id) => write!(f, "sender  r{id} could not be sent"),
+            Self::Written(id, sent) => {
+                write!(f, "sender  x{id} written on c{}", sent.connection)?;
+                sent.request.iter().try_for_each(|request| write!(f, " for r{request}"))?;
+                write!(f, ": {} {}", sent.method, sent.url)?;
+                shown(f, &sent.headers, &["range", "if-none-match", "authorization"])
+            }
+            Self::FirstByte(id) => write!(f, "sender  x{id} first byte"),
+            Self::HeadRead(id) => write!(f, "sender  x{id} head"),
+            Self::Ended { exchange, whole: true } => write!(f, "sender  x{exchange} complete"),
+            Self::Ended { exchange, whole: false } => write!(f, "sender  x{exchange} closed early"),
+            Self::Received(id, Some(address)) => write!(f, "server  x{id} received at {address}"),
+            Self::Received(id, None) => write!(f, "server  x{id} received from a proxy"),
+            Self::Replied(id, reply) => {
+                write!(f, "server  x{id} answers {}, {} bytes", reply.status, reply.body.len())?;
+                let quota = ["ratelimit", "x-ratelimit-remaining", "x-ratelimit-reset"];
+                shown(f, &reply.headers, &["location", "retry-after", "content-range"])?;
+                shown(f, &reply.headers, &quota)
+            }
+            Self::Note(remark) => write!(f, "fault   {remark}"),
+        }
+    }
+}
+
+impl Display for End {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Success { status, source, .. } => write!(f, "{status} ({source:?})"),
+            Self::Failure { kind, message } => write!(f, "{kind}: {message}"),
+        }
+    }
+}
+
+fn shown(f: &mut Formatter<'_>, headers: &http::HeaderMap, names: &[&str]) -> fmt::Result {
+    names
+        .iter()
+        .filter_map(|name| Some((name, crate::trace::header(headers, name)?)))
+        .try_for_each(|(name, value)| write!(f, " [{name}: {value:.70}]"))
+}

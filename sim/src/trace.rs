@@ -1,0 +1,269 @@
+//! What the servers and the caller saw: all that a checker may read.
+//!
+//! Nothing here comes from the `politeness` crate, so any loop can fill a [`Trace`] in. Requests,
+//! connections and exchanges are named by numbers of the recorder's choice.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderMap, Method, StatusCode};
+use url::Url;
+
+use crate::Terms;
+
+/// The record of one run, from its start to its end.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trace {
+    /// What the user asked for.
+    pub terms: Terms,
+    /// What happened, in order, each with the time since the start on one monotonic clock.
+    pub events: Vec<(Duration, Seen)>,
+}
+
+impl Trace {
+    /// An empty trace.
+    pub fn new(terms: Terms) -> Self {
+        Self { terms, events: Vec::new() }
+    }
+
+    /// Adds an event, behind all that are not later. Observers may report out of order.
+    pub fn record(&mut self, time: Duration, seen: Seen) {
+        let place = self.events.partition_point(|(other, _)| *other <= time);
+        self.events.insert(place, (time, seen));
+    }
+}
+
+/// One observation.
+///
+/// The least that is useful is `Wanted` and `Finished` for each request, and `Written`, `Received`,
+/// `Replied` and `Ended` for each exchange. Record the others where your loop has such things.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Seen {
+    /// The caller put this request in a backlog.
+    Queued(u64),
+    /// The caller handed this request in.
+    Wanted(u64, Box<Want>),
+    /// The caller cancelled this request.
+    Cancelled(u64),
+    /// The caller answered a question about this request, other than with a rejection.
+    Answered(u64),
+    /// The caller's verdict was against this request's response.
+    Rejected(u64),
+    /// This request's sink was told something.
+    Sink(u64, SinkStep),
+    /// This request ended.
+    Finished(u64, Box<End>),
+    /// The caller stopped taking results.
+    Paused,
+    /// The caller took results again.
+    Resumed,
+    /// The cache was asked for an entry.
+    CacheRead,
+    /// The cache was given the response of this URL.
+    CacheWrite(String, Box<Reply>),
+    /// The cache failed or lost a read or a write.
+    CacheFailed,
+    /// A line of the log, with all its fields.
+    Logged(String),
+
+    /// The sender looked a name up.
+    LookedUp {
+        /// The name.
+        host: String,
+        /// Whether an address came at once.
+        smooth: bool,
+    },
+    /// The sender began to make this connection to this host.
+    Dialed(u64, String),
+    /// This connection was given up before it carried a request.
+    Abandoned(u64),
+    /// A try of this request failed before anything was written.
+    Unsent(u64),
+    /// The sender wrote the request of this exchange.
+    Written(u64, Box<Message>),
+    /// The sender read the first byte of this exchange's answer.
+    FirstByte(u64),
+    /// The sender read the whole head of this exchange's answer.
+    HeadRead(u64),
+    /// The sender was done with this exchange.
+    Ended {
+        /// Which.
+        exchange: u64,
+        /// Whether it had read the whole answer. If not, it closed the connection.
+        whole: bool,
+    },
+
+    /// A server received this exchange's request. The address is the server's, unless a proxy
+    /// looked it up.
+    Received(u64, Option<IpAddr>),
+    /// The server set out to give this answer.
+    Replied(u64, Box<Reply>),
+
+    /// A remark for the timeline. No checker reads it.
+    Note(&'static str),
+}
+
+/// A request as the caller wanted it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Want {
+    /// The method.
+    pub method: Method,
+    /// The URL, with its user and password.
+    pub url: Url,
+    /// The caller's headers.
+    pub headers: HeaderMap,
+    /// Its own pause, in place of its site's.
+    pub pause: Option<Duration>,
+    /// Whether it obeys robots.txt, in place of its site's setting.
+    pub robots: Option<bool>,
+    /// Its own number of tries.
+    pub max_tries: Option<u32>,
+    /// Whether it may be repeated after it may have acted.
+    pub repeatable: bool,
+    /// How it uses the cache.
+    pub cache: CacheMode,
+    /// Whether the cache has to serve it, if it has served or stored its like before. An age limit
+    /// or a download that is not stored excuses that.
+    pub replays: bool,
+    /// Where its body goes.
+    pub destination: Destination,
+    /// Whether the recorder knows that nothing stands in its way, so that it has to succeed.
+    pub certain: bool,
+}
+
+impl Want {
+    /// A request to memory, with no settings of its own and no cache.
+    pub fn new(method: Method, url: Url) -> Self {
+        Self {
+            repeatable: method.is_idempotent(),
+            method,
+            url,
+            headers: HeaderMap::new(),
+            pause: None,
+            robots: None,
+            max_tries: None,
+            cache: CacheMode::Off,
+            replays: true,
+            destination: Destination::Memory,
+            certain: false,
+        }
+    }
+}
+
+/// How a request uses the cache.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CacheMode {
+    /// Not at all.
+    Off,
+    /// Reads, and stores what is new.
+    Use,
+    /// Asks the server, and stores.
+    Refresh,
+    /// Asks the server with the stored validators, and stores.
+    Revalidate,
+    /// Never asks the server.
+    Only,
+}
+
+/// Where a body goes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Destination {
+    /// Into the outcome.
+    Memory,
+    /// Nowhere.
+    Discard,
+    /// To a sink that cannot take bytes back.
+    Stream,
+    /// To a sink that can start over, and holds these bytes from an earlier run.
+    File(Bytes),
+}
+
+/// What a sink is told.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SinkStep {
+    /// Keep this many bytes, and drop the rest.
+    Begin(u64),
+    /// Append these.
+    Data(Bytes),
+    /// The body is whole.
+    Commit,
+    /// The try broke off.
+    Abort,
+}
+
+/// How a request ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum End {
+    /// With a response.
+    Success {
+        /// Its status.
+        status: StatusCode,
+        /// Its body, if that went to memory.
+        body: Bytes,
+        /// Where it came from.
+        source: Source,
+        /// Whether it was declared to be cut at a size limit.
+        truncated: bool,
+    },
+    /// With a failure.
+    Failure {
+        /// The name of its kind, as records spell it.
+        kind: String,
+        /// Its message.
+        message: String,
+    },
+}
+
+/// Where a response is said to come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// The server.
+    Network,
+    /// The cache.
+    Cache,
+    /// The cache, after a 304.
+    Revalidated,
+}
+
+/// A request on the wire, as its origin would see it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Message {
+    /// The caller's request that it serves; `None` for robots.txt and its redirects. The simulator
+    /// learns this from a mark in `Accept`, which follows redirects.
+    pub request: Option<u64>,
+    /// The connection that carried it.
+    pub connection: u64,
+    /// The method.
+    pub method: Method,
+    /// The URL.
+    pub url: Url,
+    /// The headers.
+    pub headers: HeaderMap,
+}
+
+/// A response, as its server meant it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Reply {
+    /// The status.
+    pub status: StatusCode,
+    /// The headers.
+    pub headers: HeaderMap,
+    /// The decoded body. For a 206 or a 304, all of the document that it stands for.
+    pub body: Bytes,
+}
+
+/// A header's first value, if it is text.
+pub(crate) fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+/// The host of `url`, without a trailing dot.
+pub(crate) fn host(url: &Url) -> &str {
+    url.host_str().unwrap_or_default().trim_end_matches('.')
+}
+
+/// The origin of `url`, as `scheme://host:port`.
+pub(crate) fn origin(url: &Url) -> String {
+    format!("{}://{}:{}", url.scheme(), host(url), url.port_or_known_default().unwrap_or_default())
+}

@@ -1,0 +1,86 @@
+//! The faults, and how often they strike.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use crate::world::{pick, ticks};
+
+/// Defines [`Fault`], its list and its descriptions from one table, with each fault's usual odds.
+macro_rules! faults {
+    ($($name:ident $odds:literal $text:literal,)*) => {
+        /// Something that goes wrong on purpose.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Fault {
+            $(#[doc = $text] $name,)*
+        }
+
+        impl Fault {
+            /// All of them.
+            pub const ALL: &[Self] = &[$(Self::$name,)*];
+
+            /// What happens, in words.
+            pub fn describe(self) -> &'static str {
+                match self { $(Self::$name => $text,)* }
+            }
+
+            fn usual_odds(self) -> f32 {
+                match self { $(Self::$name => $odds,)* }
+            }
+        }
+    };
+}
+
+faults! {
+    Latency 0.05 "A link turns slow and uneven, or a server slow to answer.",
+    Hold 0.01 "A link holds its traffic.",
+    Partition 0.01 "A link loses its traffic.",
+    Crash 0.01 "A machine crashes, to restart later.",
+    SlowLookup 0.3 "A lookup is slow.",
+    FailedLookup 0.15 "A lookup fails.",
+    SlowHandshake 0.3 "A handshake is slow.",
+    FailedHandshake 0.15 "A handshake fails.",
+    ProxyRefusal 0.15 "A proxy refuses.",
+    Reset 0.12 "A response is cut at some byte.",
+    Stall 0.06 "A response stalls at some byte.",
+    Split 0.3 "Bytes arrive in pieces.",
+    SlowWrite 0.1 "A request leaves in two pieces.",
+    Garbage 0.03 "A server answers with something other than HTTP.",
+    StaleConnection 0.15 "A server drops a kept connection as a request arrives.",
+    Storm429 0.08 "A site begins to answer 429.",
+    Storm5xx 0.08 "A site begins to answer 5xx.",
+    LateTimer 0.2 "A timer is late.",
+    ClockJump 0.15 "The wall clock jumps.",
+    Cancellation 0.12 "The caller will cancel a request.",
+    SlowConsumer 0.08 "The caller falls behind.",
+    LateAnswer 0.4 "The caller is slow to answer a question.",
+    DependentVerdict 0.25 "A verdict waits for another request to the same site.",
+    BadVerdict 0.3 "The caller will reject a response.",
+    SlowCacheRead 0.25 "A cache read is slow.",
+    FailedCacheRead 0.1 "A cache read fails.",
+    LostCacheRead 0.01 "A cache read is never answered.",
+    SlowCacheWrite 0.25 "A cache write is slow, and holds up the reads behind it.",
+    FailedCacheWrite 0.1 "A cache write fails, and the door is not told.",
+    LostCacheWrite 0.05 "A cache write is lost, with those that follow it for a while.",
+}
+
+/// Which faults a world has, and for how long.
+#[derive(Clone, Debug, Default)]
+pub struct Weather {
+    /// The chance of each fault at each opportunity. For links and machines, that is each tick.
+    pub odds: BTreeMap<Fault, f32>,
+    /// When the faults stop.
+    pub until: Duration,
+}
+
+impl Weather {
+    /// Each world gets only some of the faults: all at once, the blunt ones would hide the subtle.
+    pub(crate) fn generate(rng: &mut Rng) -> Self {
+        let share = pick(rng, &[0.0, 0.1, 0.25, 0.25, 0.5, 0.9]);
+        let strike = |fault: &Fault| {
+            (rng.f32() < share).then(|| (*fault, fault.usual_odds() * pick(rng, &[0.5, 1.0, 2.5])))
+        };
+        Self { odds: Fault::ALL.iter().filter_map(strike).collect(), until: ticks(rng, 20, 100) }
+    }
+}

@@ -1,0 +1,93 @@
+//! A world: servers, the people who fetch from them, and the faults in between.
+
+mod horizon;
+pub(crate) mod plan;
+mod requests;
+mod web;
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use politeness::transport::TransportConfig;
+use politeness::{Config, Request};
+
+pub use web::{Framing, Quota, Ranges, RobotsFile, Site, Web};
+
+use crate::{Fault, Terms, Want, Weather};
+
+/// The step of the simulated network. Generated waits are a few of these, which keeps runs short.
+pub const TICK: Duration = Duration::from_millis(100);
+
+const USER_AGENT: &str = "simbot/1.0 (sim@example.org)";
+const AGENT: &str = "simbot";
+
+/// Everything that a run starts from. Change any field to make a scenario of your own.
+#[derive(Clone, Debug)]
+pub struct World {
+    /// Drives every choice during the run.
+    pub seed: u64,
+    /// The servers.
+    pub web: Web,
+    /// One for each fetcher. Request ids are unique over all of them.
+    pub scripts: Vec<Script>,
+    /// What the checkers hold the fetchers to. It says what the configurations say, in other words.
+    pub terms: Terms,
+    /// The faults.
+    pub weather: Weather,
+    /// When to stop a run that has not finished.
+    pub limit: Duration,
+}
+
+/// One fetcher, and what its caller does.
+#[derive(Clone, Debug)]
+pub struct Script {
+    /// The door's configuration.
+    pub config: Config,
+    /// The transport's.
+    pub transport: TransportConfig,
+    /// The requests, each with its time.
+    pub errands: Vec<(Duration, Errand)>,
+    /// Requests for when the faults have stopped and all the others have ended.
+    pub closing: Vec<Errand>,
+    /// Whether requests wait in a backlog until the door asks for them.
+    pub backlog: bool,
+}
+
+/// A request, for the door and for the checkers.
+#[derive(Clone, Debug)]
+pub struct Errand {
+    /// Its id.
+    pub id: u64,
+    /// What the door gets.
+    pub request: Request,
+    /// What the trace gets.
+    pub want: Want,
+}
+
+impl World {
+    /// A few sites and a few dozen requests, under a random configuration and mix of faults.
+    pub fn generate(seed: u64) -> Self {
+        let rng = &mut Rng::with_seed(seed);
+        let weather = Weather::generate(rng);
+        let web = Web::generate(rng, weather.odds.contains_key(&Fault::Crash));
+        let (config, mut terms) = plan::generate(rng, &web);
+        let script = requests::generate(rng, &web, config, &mut terms);
+        let limit = Duration::from_secs(1200);
+        Self { seed, web, scripts: vec![script], terms, weather, limit }
+    }
+}
+
+/// One of `choices`, which must not be empty.
+pub(crate) fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())].clone()
+}
+
+pub(crate) fn one_in(rng: &mut Rng, cases: u32) -> bool {
+    rng.u32(..cases) == 0
+}
+
+/// A time between so many ticks, to the millisecond.
+pub(crate) fn ticks(rng: &mut Rng, least: u64, most: u64) -> Duration {
+    let tick = TICK.as_millis() as u64;
+    Duration::from_millis(rng.u64(least * tick..=most * tick))
+}

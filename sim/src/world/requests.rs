@@ -1,0 +1,213 @@
+//! Random requests.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use fastrand::Rng;
+use http::Method;
+use politeness::transport::TransportConfig;
+use politeness::{Asks, Config, Delivery, Partial, Request, Settings, cache};
+use url::Url;
+
+use super::plan::{add_header, entitled, password, secret};
+use super::{Errand, Script, Web, one_in, pick, ticks};
+use crate::servers::{document, mark};
+use crate::trace::origin;
+use crate::{CacheMode, Destination, Terms, Want};
+
+const MODES: [(CacheMode, cache::Mode); 6] = [
+    (CacheMode::Use, cache::Mode::Use),
+    (CacheMode::Use, cache::Mode::Use),
+    (CacheMode::Off, cache::Mode::Off),
+    (CacheMode::Refresh, cache::Mode::Refresh),
+    (CacheMode::Revalidate, cache::Mode::Revalidate),
+    (CacheMode::Only, cache::Mode::Only),
+];
+
+impl Errand {
+    /// A request with no settings of its own, marked so that the servers' records can name it.
+    pub fn new(id: u64, method: Method, url: Url) -> Self {
+        let mut request = Request::new(method.clone(), url.clone());
+        add_header(&mut request.headers, "accept", &mark(id));
+        Self { id, request, want: Want::new(method, url) }
+    }
+
+    /// A GET request for a URL that the simulator has made up.
+    pub(crate) fn get(id: u64, url: &str) -> Self {
+        Self::new(id, Method::GET, url.parse().expect("a valid URL"))
+    }
+
+    fn header(&mut self, name: &'static str, value: &str) {
+        add_header(&mut self.request.headers, name, value);
+        add_header(&mut self.want.headers, name, value);
+    }
+
+    fn settings(&mut self) -> &mut Settings {
+        Arc::make_mut(self.request.settings.get_or_insert_default())
+    }
+
+    fn set_tries(&mut self, tries: u32) {
+        self.want.max_tries = Some(tries);
+        self.settings().max_tries = NonZeroU32::new(tries);
+    }
+}
+
+pub fn generate(rng: &mut Rng, web: &Web, config: Config, terms: &mut Terms) -> Script {
+    let modes = pick(rng, &[&MODES[..], &MODES, &MODES[2..3], &MODES[2..3], &MODES[..1]]);
+    let modes = if one_in(rng, 50) { &MODES[5..] } else { modes };
+    let span = pick(rng, &[0, 20, 60]);
+    let own_pauses = one_in(rng, 5);
+    let mut subjects: Vec<Errand> = Vec::new();
+    let mut errands = Vec::new();
+    for id in 1..=rng.u64(3..=16) {
+        // Asking again, and later, is what gives the cache something to do.
+        let again = !subjects.is_empty() && one_in(rng, if modes.len() > 1 { 2 } else { 4 });
+        if !again {
+            subjects.push(subject(rng, id, web, terms));
+        }
+        let mut errand =
+            subjects[if again { rng.usize(..subjects.len()) } else { subjects.len() - 1 }].clone();
+        errand.id = id;
+        add_header(&mut errand.request.headers, "accept", &mark(id));
+        let (mode, setting) = pick(rng, modes);
+        (errand.want.cache, errand.settings().cache) = (mode, Some(setting));
+        vary(rng, &mut errand, own_pauses);
+        deliver(rng, &mut errand);
+        let time = ticks(rng, 0, span) + if again { ticks(rng, 0, 70) } else { Duration::ZERO };
+        errands.push((time, errand));
+    }
+    let sound = web.sites.iter().filter(|(_, site)| site.is_sound() && modes != &MODES[5..]);
+    let closing = sound.zip(100..).map(|((host, _), id)| {
+        let mut errand = Errand::get(id, &format!("http://{host}/page/last"));
+        // Each kept connection that the faults left dead can cost a try.
+        errand.set_tries(8);
+        errand.want.certain = true;
+        errand
+    });
+    let transport = TransportConfig::default();
+    Script { config, transport, errands, closing: closing.collect(), backlog: one_in(rng, 6) }
+}
+
+/// A method and a URL, with the secrets that go with them.
+fn subject(rng: &mut Rng, id: u64, web: &Web, terms: &mut Terms) -> Errand {
+    let mut target = format!("{}/{}", authority(rng, web), page(rng));
+    for _ in 0..pick(rng, &[0, 0, 0, 0, 1, 1, 2]) {
+        let status = pick(rng, &[301, 302, 303, 307, 308]);
+        target = format!("{}/go/{status}/{target}", authority(rng, web));
+    }
+    let mut url: Url = target.replacen('/', "://", 1).parse().expect("a valid URL");
+    let origins = entitled(&url);
+    if one_in(rng, 8) {
+        let key = secret(terms, &format!("query-{id}"), origins.clone());
+        url.set_query(Some(&format!("api_key={key}&n=1")));
+    }
+    if one_in(rng, if url.path().contains("/auth/") { 2 } else { 12 }) {
+        let name = format!("{id}{}", pick(rng, &["", "", "-wrong"]));
+        let login = password(terms, &name, origins.clone());
+        url.set_username(&login.user).and(url.set_password(Some(&login.password))).expect("a host");
+    }
+    let method = match rng.u32(..12) {
+        0 => Method::HEAD,
+        1 | 2 => Method::POST,
+        _ => Method::GET,
+    };
+    let mut errand = Errand::new(id, method, url);
+    if errand.want.method == Method::POST {
+        errand.request.body = Bytes::from_static(b"q=1");
+        errand.want.repeatable = one_in(rng, 3);
+        errand.settings().idempotent = errand.want.repeatable.then_some(true);
+    }
+    if one_in(rng, 6) {
+        let name = pick(rng, &["authorization", "x-api-key", "cookie"]);
+        errand.header(name, &secret(terms, &format!("header-{id}"), origins));
+    }
+    if one_in(rng, 10) {
+        let mut from: Url = format!("http://{}/from", web.any_host(rng)).parse().expect("a URL");
+        let token = secret(terms, &format!("referrer-{id}"), vec![origin(&from)]);
+        from.set_query(Some(&format!("token={token}")));
+        errand.request.referrer = Some(from.into());
+    }
+    errand
+}
+
+/// `scheme/host[:port]`, in one of the spellings that all mean one site.
+fn authority(rng: &mut Rng, web: &Web) -> String {
+    let host = if one_in(rng, 60) { "nowhere.test" } else { web.any_host(rng) };
+    match rng.u32(..16) {
+        0..4 => format!("https/{host}"),
+        4 => format!("http/{}:8080", host.to_uppercase()),
+        5 => format!("http/{host}."),
+        _ => format!("http/{host}"),
+    }
+}
+
+fn page(rng: &mut Rng) -> String {
+    const COMMON: [&str; 8] = ["page", "page", "page", "file", "file", "vary", "auth", "private"];
+    const RARE: [&str; 8] =
+        ["private/open", "café", "cookie", "cookie", "gone", "failing", "challenge", "loop"];
+    match rng.u32(..16) {
+        0 => "v1.2/paper.pdf".into(),
+        1..4 => format!("{}/{}", pick(rng, &RARE), rng.u32(..3)),
+        _ => format!("{}/{}", pick(rng, &COMMON), rng.u32(..3)),
+    }
+}
+
+/// Settings and questions, which may differ between two requests for one thing.
+fn vary(rng: &mut Rng, errand: &mut Errand, own_pauses: bool) {
+    if errand.want.url.path().contains("/vary/") {
+        errand.header("accept-language", pick(rng, &["de", "en"]));
+    }
+    if own_pauses && one_in(rng, 3) {
+        errand.want.pause = Some(if one_in(rng, 3) { Duration::ZERO } else { ticks(rng, 1, 9) });
+        errand.settings().pause = errand.want.pause;
+    }
+    if one_in(rng, 12) {
+        errand.want.robots = Some(rng.bool());
+        errand.settings().robots = errand.want.robots;
+    }
+    if one_in(rng, 8) {
+        errand.set_tries(rng.u32(1..=4));
+    }
+    if one_in(rng, 12) {
+        errand.settings().cache_max_age = Some(ticks(rng, 5, 40));
+        errand.want.replays = false;
+    }
+    if one_in(rng, 20) {
+        errand.settings().max_size = Some(rng.u64(1..600));
+        errand.settings().truncate = Some(rng.bool());
+        errand.want.replays = false;
+    }
+    if errand.want.url.path().contains("/loop/") {
+        errand.settings().max_redirects = Some(3);
+    }
+    errand.request.asks = Asks {
+        judge: one_in(rng, 5),
+        recover: one_in(rng, 6),
+        credentials: one_in(rng, 3),
+        follow: one_in(rng, 8),
+        about_to_act: one_in(rng, 3),
+        exchanges: one_in(rng, 10),
+    };
+}
+
+fn deliver(rng: &mut Rng, errand: &mut Errand) {
+    let is_file = errand.want.url.path().contains("/file/");
+    let file = |partial, cacheable| Delivery::File { partial, cacheable };
+    (errand.request.delivery, errand.want.destination) =
+        match rng.u32(..if is_file { 6 } else { 20 }) {
+            0 | 1 => (Delivery::Stream, Destination::Stream),
+            2 | 3 => (file(None, rng.bool()), Destination::File(Bytes::new())),
+            4 if is_file && errand.want.method == Method::GET => {
+                let (validator, body) = document(&errand.want.url, 0, "");
+                let length = pick(rng, &[1, body.len() / 2, body.len()]);
+                let partial = Partial { length: length as u64, validator };
+                (file(Some(partial.into()), false), Destination::File(body.slice(..length)))
+            }
+            4 => (Delivery::Discard, Destination::Discard),
+            _ => (Delivery::Memory, Destination::Memory),
+        };
+    errand.want.replays &=
+        !matches!(errand.request.delivery, Delivery::File { cacheable: false, .. });
+}

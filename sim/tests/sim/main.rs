@@ -1,0 +1,6 @@
+//! The promises hold in generated worlds, and the checkers would notice if they did not.
+
+mod catching;
+mod horizon;
+mod scenarios;
+mod seeds;

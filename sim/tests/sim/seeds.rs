@@ -1,0 +1,46 @@
+//! A fixed set of generated worlds.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+
+use politeness_sim::{Fault, World, direct, net, sweep};
+
+/// Worlds that never came to one of these would have stopped testing it.
+const ENDINGS: &str = "200 Network,200 Cache,200 Revalidated,206 Network,blocked,cache_miss,cancelled,\
+    connect,deferred,dns,http,incomplete,private_address,protocol,redirect,rejected,robots,\
+    robots_unreachable,site_down,timeout,tls,too_large";
+
+#[test]
+fn the_promises_hold_on_the_network_and_every_fault_fires() {
+    let sweep = sweep(0..500, net::run);
+    assert_eq!(sweep.failures, BTreeMap::new(), "cargo run -p politeness-sim -- --seed N");
+    assert_eq!(Fault::ALL.iter().find(|fault| !sweep.fired.contains_key(fault)), None);
+    assert_eq!(ENDINGS.split(',').find(|ending| !sweep.endings.contains_key(*ending)), None);
+}
+
+#[test]
+fn the_promises_hold_for_the_door_alone() {
+    let failures = sweep(500..1000, direct::run).failures;
+    assert_eq!(failures, BTreeMap::new(), "cargo run -p politeness-sim -- --seed N --direct");
+}
+
+#[test]
+fn a_seed_always_gives_the_same_trace() {
+    for runner in [net::run, direct::run] {
+        let run = |seed| runner(&World::generate(seed));
+        for seed in 0..20 {
+            assert!(run(seed) == run(seed), "seed {seed}");
+        }
+        assert!(run(0) != run(1));
+    }
+}
+
+#[test]
+fn the_command_prints_the_same_timeline_as_this_process_and_the_verdicts() {
+    let command = Command::new(env!("CARGO_BIN_EXE_politeness-sim")).args(["--seed", "7"]).output();
+    let output = command.unwrap();
+    let text = String::from_utf8(output.stdout).unwrap();
+    assert!(output.status.success(), "{text}");
+    assert!(text.contains(&net::run(&World::generate(7)).trace.to_string()));
+    assert!(text.contains("Identity kept\nRobots kept\n"));
+}
