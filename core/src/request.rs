@@ -1,6 +1,7 @@
 //! What the caller wants.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
@@ -45,6 +46,8 @@ pub struct Request {
     pub asks: Asks,
     /// Who reads the result.
     pub flow: Flow,
+    /// How long after it is handed in it is stopped, as by [`FlowControl::Stop`](crate::FlowControl).
+    pub stop_after: Option<Duration>,
 }
 
 /// Where the body of a successful response goes.
@@ -108,6 +111,7 @@ impl Request {
             delivery: Delivery::Memory,
             asks: Asks::default(),
             flow: Flow::default(),
+            stop_after: None,
         }
     }
 

@@ -1,5 +1,345 @@
 //! From responses to further requests.
+//!
+//! # Theory of operation
+//!
+//! A [`Crawl`] sends nothing itself. [`Crawl::poll`] gives requests for the door, and the caller
+//! brings back what the door reports. Each URL takes this path:
+//!
+//! ```text
+//! read -> memo -> key -> scope, depth, traps -> queue -> frontier -> door -> document -> note
+//!  ^                                                        |has a note          |
+//!  +--------------------------------------------------------+--------------------+
+//! ```
+//!
+//! A [`Note`] holds a page's links, and serves three ends: a job goes on by walking through the
+//! pages that it has notes of, a page that answers 304 is walked through by its earlier note, and
+//! a shorter path to a finished page is passed on to its links.
 
+mod admit;
+mod document;
+mod frontier;
+mod key;
+mod memo;
+mod note;
+mod options;
+mod origins;
 mod read;
+mod redirect;
+mod replay;
+mod scope;
+mod store;
+mod summary;
+#[cfg(test)]
+mod tests;
+mod traps;
 
-pub use read::{MAX_LISTED, MAX_LISTING_SIZE, Page, Role, Signals, Warning};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::{fmt, io};
+
+use http::Method;
+use url::Url;
+
+pub use self::document::{Change, Document};
+use self::frontier::{Frontier, SiteId};
+pub use self::key::Key;
+use self::key::Mirrors;
+use self::memo::Memo;
+pub use self::note::Note;
+use self::note::Version;
+pub use self::options::{Filter, Options};
+use self::origins::{Errand, Origin, origin_key};
+pub use self::read::{MAX_LISTED, MAX_LISTING_SIZE, Page, Role, Signals, Warning};
+use self::scope::Scope;
+pub use self::store::{Contents, Entry, Mark, MemoryQueue, Notes, Queue, Seen, Stage, Stores};
+pub use self::summary::{Budget, Skip, Summary};
+use self::traps::Traps;
+pub use self::traps::{MAX_DEPTH, MAX_REPEATS};
+use crate::hash::{Map, map};
+use crate::robots::Rules;
+use crate::{Config, Credentials, Failure, Moment, Outcome, Reach, Request, RequestId};
+
+/// What a crawl needs done next.
+#[derive(Debug)]
+pub enum Task {
+    /// Hand this to the door. Bring each redirect to [`Crawl::follow`], and the end to
+    /// [`Crawl::finished`].
+    Fetch(RequestId, Request),
+    /// Ask the door for the rules that govern this, and bring them to [`Crawl::rules`].
+    Rules(RequestId, Request),
+    /// A page has ended, and its links are in the queue.
+    Deliver(Document),
+    /// Poll again after the door's next report.
+    Wait,
+    /// Nothing is unfinished, and nothing more can be started. Adding a URL revives the crawl.
+    Done,
+}
+
+/// Follows links, sitemaps and feeds from start URLs, and fetches each page once.
+pub struct Crawl {
+    options: Options,
+    config: Config,
+    stores: Stores,
+    mirrors: Mirrors,
+    scope: Scope,
+    frontier: Frontier,
+    traps: Option<Traps>,
+    memo: Memo,
+    /// Changes with the scope, which voids the memo.
+    memo_seed: u64,
+    starts: BTreeSet<Key>,
+    /// The logins in start URLs, by origin.
+    logins: BTreeMap<Key, Credentials>,
+    origins: Map<Key, Origin>,
+    flights: Map<RequestId, Flight>,
+    errands: Map<RequestId, Errand>,
+    inputs: VecDeque<Input>,
+    tasks: VecDeque<Task>,
+    /// Finished pages to which a shorter path has been found.
+    shortened: VecDeque<Key>,
+    now: Moment,
+    ids: u64,
+    queued: u64,
+    /// The pages that count against the budget.
+    asked: u64,
+    /// The requests that were stopped before they could end.
+    abandoned: u64,
+    stopped: bool,
+    unlinked_queued: bool,
+    summary: Summary,
+}
+
+/// A page that has been asked for.
+struct Flight {
+    entry: Entry,
+    key: Key,
+    site: SiteId,
+    depth: u32,
+    conditional: bool,
+    /// The other pages that its redirects have claimed.
+    hops: Vec<Key>,
+    /// The target of the redirect at which it stopped.
+    declined: Option<Arc<Url>>,
+}
+
+/// Reports wait until a poll, so that each note is put just as its document is delivered.
+enum Input {
+    Finished(RequestId, Outcome),
+    Rules(RequestId, Option<Arc<Rules>>),
+}
+
+impl Crawl {
+    /// A crawl with nothing to do, through a door that has `config`. In production, pass a random
+    /// `seed`.
+    pub fn new(options: Options, config: &Config, mut stores: Stores, seed: u64) -> Self {
+        if options.max_depth.is_some() && stores.notes.is_none() {
+            stores.notes = Some(Box::new(BTreeMap::new()));
+        }
+        let mirrors = Mirrors::new(&config.mirrors);
+        Self {
+            scope: Scope::new(&options, &mirrors),
+            frontier: Frontier::new(options.max_time, options.max_pages.is_some(), seed),
+            traps: options.trap_limit.map(|limit| Traps::new(limit, seed)),
+            memo: Memo::new(),
+            memo_seed: seed,
+            starts: BTreeSet::new(),
+            logins: BTreeMap::new(),
+            origins: map(seed),
+            flights: map(seed),
+            errands: map(seed),
+            inputs: VecDeque::new(),
+            tasks: VecDeque::new(),
+            shortened: VecDeque::new(),
+            now: Moment::START,
+            ids: 0,
+            queued: 0,
+            asked: 0,
+            abandoned: 0,
+            stopped: false,
+            unlinked_queued: false,
+            summary: Summary::default(),
+            config: config.clone(),
+            options,
+            stores,
+            mirrors,
+        }
+    }
+
+    /// Adds a start URL, at any time. Its host comes into scope. False if it has been met before.
+    ///
+    /// # Errors
+    /// If a store fails.
+    pub fn add(&mut self, mut url: Url) -> io::Result<bool> {
+        if let Some(login) = Credentials::in_url(&url) {
+            self.logins.insert(origin_key(&url), login);
+        }
+        crate::door::strip(&mut url);
+        self.scope.widen(self.mirrors.site(&url), &url);
+        let (role, reach) = (Role::Page, Reach::Anywhere);
+        self.begin(Entry { url: url.into(), referrer: None, role, reach })
+    }
+
+    /// Takes a URL off the queue, and keeps links from putting it there. False if it was not waiting.
+    ///
+    /// # Errors
+    /// If a store fails.
+    pub fn remove(&mut self, url: &Url) -> io::Result<bool> {
+        let key = self.mirrors.key(url);
+        let mark = self.stores.seen.get(key)?;
+        let stage = mark.map(|mark| mark.stage);
+        if !matches!(stage, Some(Stage::Taken | Stage::Done)) {
+            self.mark(key, mark, 0, Stage::Skipped(Skip::Removed))?;
+        }
+        Ok(stage == Some(Stage::Queued))
+    }
+
+    /// The number of URLs in the queue. Those that have been handed to the door are not in it.
+    pub fn queued(&self) -> u64 {
+        self.queued
+    }
+
+    /// Whether a link to `url` is in scope.
+    pub fn in_scope(&self, url: &Url) -> bool {
+        self.scope.has(self.mirrors.site(url), url, Role::Page, &self.options)
+    }
+
+    /// Starts no more pages.
+    pub fn stop(&mut self) {
+        self.stopped = true;
+    }
+
+    /// What has been found so far.
+    pub fn summary(&self) -> Summary {
+        let mut summary = self.summary.clone();
+        summary.skipped.retain(|_, count| *count > 0);
+        summary.left = self.queued + self.abandoned + self.flights.len() as u64;
+        summary.budget = match summary.left {
+            0 => None,
+            _ if self.is_spent() => Some(Budget::Pages),
+            _ => self.options.max_time.filter(|_| !self.stopped).map(|_| Budget::Time),
+        };
+        summary
+    }
+
+    /// Takes in the end of a [`Task::Fetch`].
+    pub fn finished(&mut self, id: RequestId, outcome: Outcome) {
+        self.inputs.push_back(Input::Finished(id, outcome));
+    }
+
+    /// Takes in the end of a [`Task::Rules`].
+    pub fn rules(&mut self, id: RequestId, rules: Result<Arc<Rules>, Failure>) {
+        self.inputs.push_back(Input::Rules(id, rules.ok()));
+    }
+
+    /// The next thing to do. Pages are parsed here, so call it off any event loop.
+    ///
+    /// # Errors
+    /// If a store fails. The crawl is then incomplete, and should be dropped.
+    pub fn poll(&mut self, now: Moment) -> io::Result<Task> {
+        self.now = now;
+        loop {
+            if let Some(task) = self.tasks.pop_front() {
+                return Ok(task);
+            } else if let Some(key) = self.shortened.pop_front() {
+                self.revisit(key)?;
+            } else if let Some((site, depth)) = self.next_lane() {
+                self.take(site, depth)?;
+            } else if let Some(input) = self.inputs.pop_front() {
+                if let Some(document) = self.take_in(input)? {
+                    return Ok(Task::Deliver(document));
+                }
+            } else if !self.flights.is_empty() || !self.errands.is_empty() {
+                return Ok(Task::Wait);
+            } else if self.stopped || std::mem::replace(&mut self.unlinked_queued, true) {
+                return Ok(Task::Done);
+            } else {
+                self.queue_unlinked()?;
+            }
+        }
+    }
+
+    /// Queues a start URL, or the target of its redirect.
+    fn begin(&mut self, entry: Entry) -> io::Result<bool> {
+        let key = self.mirrors.key(&entry.url);
+        self.starts.insert(key);
+        self.memo_seed = self.memo_seed.wrapping_add(1);
+        let mark = self.stores.seen.get(key)?;
+        let is_new = mark.is_none_or(|mark| matches!(mark.stage, Stage::Skipped(_)));
+        if is_new {
+            self.enqueue(key, mark, entry, 0)?
+        } else {
+            self.shorten(key, mark, entry, 0)?
+        }
+        Ok(is_new)
+    }
+
+    fn is_spent(&self) -> bool {
+        self.options.max_pages.is_some_and(|most| self.asked >= most)
+    }
+
+    fn next_lane(&mut self) -> Option<(SiteId, u32)> {
+        if self.stopped || self.is_spent() { None } else { self.frontier.next(self.now) }
+    }
+
+    /// Takes one entry from a lane, and asks for it unless that is needless.
+    fn take(&mut self, site: SiteId, depth: u32) -> io::Result<()> {
+        let entry = self.stores.queue.pop(self.frontier.name(site), depth)?;
+        let entry = entry.ok_or_else(|| io::Error::other("the crawl's queue has lost a URL"))?;
+        let key = self.mirrors.key(&entry.url);
+        let mark = self.stores.seen.get(key)?;
+        if mark != Some(Mark { depth, stage: Stage::Queued }) {
+            return Ok(());
+        }
+        if let Some(note) = self.settled_note(key)? {
+            return self.replay(key, &note, depth);
+        }
+        self.mark(key, mark, depth, Stage::Taken)?;
+        self.asked += 1;
+        // A 304 would leave us without the assets, if the earlier crawl did not look for them.
+        let earlier = self.earlier_note(key)?.and_then(|note| note.version);
+        let earlier = earlier.filter(|version| version.assets || !self.options.assets);
+        let conditional = earlier.is_some();
+        let flight =
+            Flight { entry, key, site, depth, conditional, hops: Vec::new(), declined: None };
+        self.send(flight, earlier.as_ref());
+        Ok(())
+    }
+
+    fn send(&mut self, flight: Flight, earlier: Option<&Version>) {
+        let Entry { url, referrer, reach, .. } = &flight.entry;
+        let mut request = Request::new(Method::GET, url.clone());
+        (request.referrer, request.reach) = (referrer.clone(), *reach);
+        request.headers = earlier.map(Version::conditions).unwrap_or_default();
+        request.credentials = self.logins.get(&origin_key(url)).cloned().map(Box::new);
+        request.asks.follow = true;
+        let id = self.next_id();
+        request.stop_after = self.frontier.started(flight.site, flight.depth, self.now);
+        self.flights.insert(id, flight);
+        self.tasks.push_back(Task::Fetch(id, request));
+    }
+
+    fn take_in(&mut self, input: Input) -> io::Result<Option<Document>> {
+        match input {
+            Input::Rules(id, rules) => self.end_errand(id, rules).map(|()| None),
+            Input::Finished(id, outcome) if self.errands.contains_key(&id) => {
+                let agent = &self.config.robots_agent;
+                let rules = outcome.result.ok().map(|file| Rules::parse(&file.body, agent).into());
+                self.end_errand(id, rules).map(|()| None)
+            }
+            Input::Finished(id, outcome) => {
+                self.await_terms(id, outcome).map_or(Ok(None), |outcome| self.finish(id, outcome))
+            }
+        }
+    }
+
+    fn next_id(&mut self) -> RequestId {
+        self.ids += 1;
+        RequestId(self.ids)
+    }
+}
+
+impl fmt::Debug for Crawl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Crawl").field("summary", &self.summary()).finish_non_exhaustive()
+    }
+}

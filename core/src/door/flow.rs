@@ -99,9 +99,9 @@ impl Politeness {
     }
 
     pub(super) fn flow_stopped(&self, slot: Slot) -> Option<Failure> {
-        self.flow_of(slot)
-            .filter(|flow| flow.stopped)
-            .map(|_| Failure::new(FailureKind::Stopped, "stopped before it could finish"))
+        let late = self.jobs[slot].stop_at.is_some_and(|stop_at| stop_at <= self.now.mono);
+        (late || self.flow_of(slot).is_some_and(|flow| flow.stopped))
+            .then(|| Failure::new(FailureKind::Stopped, "stopped before it could finish"))
     }
 
     /// Why a job may send nothing more.
@@ -121,7 +121,7 @@ impl Politeness {
         );
     }
 
-    fn stop(&mut self, tickets: Vec<Ticket>) {
+    pub(super) fn stop(&mut self, tickets: Vec<Ticket>) {
         for ticket in tickets {
             match self.jobs.holder(ticket).map(|job| &job.state) {
                 Some(State::Flying(_)) => self.withdraw(ticket.slot),

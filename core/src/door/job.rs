@@ -114,6 +114,8 @@ pub(super) struct Job {
     pub caller_sets_condition: bool,
     /// When the rules that allowed this hop expire.
     pub allowed_until: Option<Moment>,
+    /// When its request's `stop_after` is over.
+    pub stop_at: Option<Moment>,
     pub notice: Notice,
     pub started: Option<Now>,
     pub tries: retry::Tries,
@@ -143,6 +145,7 @@ impl Job {
             caller_sets_range: false,
             caller_sets_condition: false,
             allowed_until: None,
+            stop_at: None,
             notice: if request.asks.about_to_act { Notice::Due } else { Notice::Settled },
             started: None,
             tries: retry::Tries::default(),

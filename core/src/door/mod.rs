@@ -45,6 +45,7 @@ use std::fmt;
 
 pub use gate::{Permit, PermitId};
 pub(crate) use headers::{describes_body, is_harmless, may_inherit};
+pub(crate) use route::strip;
 pub use status::{Governing, SiteStatus, Tally};
 
 use self::job::{Purpose, Slot, State};
@@ -88,6 +89,8 @@ enum Timer {
     CacheRead(Ticket),
     /// An unwanted body has taken too long, so its connection is not worth keeping.
     Drain(PermitId),
+    /// A request's own time is up.
+    Stop(Slot),
 }
 
 impl Politeness {
@@ -174,6 +177,7 @@ impl Politeness {
             Timer::Retry(ticket, _) => self.route_again(ticket.slot),
             Timer::CacheRead(ticket) => self.on_cache_timeout(ticket),
             Timer::Drain(permit) => self.abort(permit),
+            Timer::Stop(slot) => self.stop(vec![self.jobs.ticket(slot)]),
         }
         true
     }
@@ -182,7 +186,7 @@ impl Politeness {
         self.forget_idle_sites();
         let timer = self.timers.first().map(|&(due, timer)| match timer {
             Timer::Retry(_, reason) => (due, reason),
-            Timer::CacheRead(_) | Timer::Drain(_) => (due, Wait::Event),
+            Timer::CacheRead(_) | Timer::Drain(_) | Timer::Stop(_) => (due, Wait::Event),
         });
         match timer.into_iter().chain(self.next_turn()).min() {
             Some((until, reason)) => Action::Sleep { until: Some(until), reason },

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use http::Method;
 use url::Url;
 
-use super::Politeness;
 use super::job::{Hop, Job, Purpose, Slot, State};
 use super::site::{OriginKey, SiteKey};
+use super::{Politeness, Timer};
 use crate::request::{check_url, invalid};
 use crate::{
     Credentials, Failure, FailureKind, Misuse, Outcome, Reach, Redacted, Report, Request,
@@ -48,6 +48,8 @@ impl Politeness {
         let job = &mut self.jobs[slot];
         (job.at_home, job.fresh) = (at_home, true);
         self.sites[job.site].supply.fresh += 1;
+        job.stop_at = job.request.stop_after.map(|time| self.now.mono + time);
+        self.timers.extend(job.stop_at.map(|stop_at| (stop_at, Timer::Stop(slot))));
         self.join_flow(flow);
         self.route(slot);
         Ok(())
@@ -211,6 +213,9 @@ impl Politeness {
         self.settle_cookies(slot, false);
         self.depart(slot);
         let job = self.jobs.remove(slot);
+        if let Some(stop_at) = job.stop_at {
+            self.timers.remove(&(stop_at, Timer::Stop(slot)));
+        }
         if !job.is_robots_txt() {
             self.leave_flow(job.request.flow);
         }
@@ -257,7 +262,7 @@ pub(super) fn check(request: &Request) -> Result<(), Failure> {
 }
 
 /// Takes from a URL what is never sent as part of it.
-pub(super) fn strip(url: &mut Url) {
+pub(crate) fn strip(url: &mut Url) {
     // These fail only for URLs without a host, which have neither.
     let _ = (url.set_password(None), url.set_username(""));
     url.set_fragment(None);

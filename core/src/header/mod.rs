@@ -1,6 +1,6 @@
 //! Reading header values, as leniently as real servers need.
 
-mod date;
+pub(crate) mod date;
 pub(crate) mod quota;
 pub(crate) mod range;
 pub(crate) mod retry_after;

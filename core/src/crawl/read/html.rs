@@ -61,7 +61,7 @@ impl<'a> Reader<'_, 'a> {
             }
             Element::Image => {
                 // The `src` of a `source` is sound or film.
-                if !tag.get("type").is_some_and(|kind| !kind.starts_with(b"image/")) {
+                if tag.get("type").is_none_or(|kind| kind.starts_with(b"image/")) {
                     self.link(Role::Asset, tag.get("src"));
                 }
                 let set = self.text(tag.get("srcset").unwrap_or_default());

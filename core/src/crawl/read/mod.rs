@@ -98,7 +98,7 @@ pub struct Page<'a> {
     pub(super) base: Option<Cow<'a, str>>,
     /// The encoding of the links' queries.
     pub(super) encoding: &'static Encoding,
-    assets: bool,
+    pub(super) assets: bool,
     /// What it declares.
     pub signals: Signals,
     /// What went wrong in reading it.

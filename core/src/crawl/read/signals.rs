@@ -1,14 +1,14 @@
 //! What a page says about its own use.
 
 use http::HeaderMap;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::robots::{Agent, Rules};
 
 /// What a site declares about a page. Only `nofollow` changes what a crawl does.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct Signals {
     /// The page should not be put in an index.

@@ -1,0 +1,217 @@
+//! From the end of a request to a document, its note and its links.
+
+use std::io;
+use std::sync::Arc;
+
+use http::{StatusCode, header};
+use serde::Serialize;
+use url::Url;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::admit::Parent;
+use super::note::{End, Version};
+use super::{Crawl, Flight, Key, Note, Page, Role, Signals, Skip, Stage, Warning};
+use crate::{FailureKind, Outcome, Reach, RequestId, Response};
+
+/// A URL that a crawl asked for, and how that ended.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Document {
+    /// The URL as it was found.
+    pub url: Arc<Url>,
+    /// The key of the URL at which it ended.
+    pub key: Key,
+    /// The response or failure. A redirect that the crawl does not follow is a response.
+    pub outcome: Outcome,
+    /// The number of links between it and a start URL.
+    pub depth: u32,
+    /// The page that led here.
+    pub referrer: Option<Arc<Url>>,
+    /// The first URL that had the same content.
+    pub duplicate_of: Option<String>,
+    /// How it compares with [`Stores::earlier`](super::Stores::earlier), if that can be said.
+    pub change: Option<Change>,
+    /// What the site declares about it.
+    pub signals: Signals,
+    /// Why some of its links may be missing.
+    pub warning: Option<Warning>,
+}
+
+/// How a page compares with an earlier crawl, by content.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    /// That crawl did not have it.
+    New,
+    /// Its body differs, or it has become a redirect.
+    Changed,
+    /// Its body is the same, or the server answered 304.
+    Unchanged,
+    /// That crawl had it, and the server now answers 404 or 410.
+    Gone,
+}
+
+impl Crawl {
+    pub(super) fn finish(
+        &mut self,
+        id: RequestId,
+        outcome: Outcome,
+    ) -> io::Result<Option<Document>> {
+        let Some(mut flight) = self.flights.remove(&id) else { return Ok(None) };
+        self.frontier.ended(flight.site, flight.depth);
+        let key = if flight.hops.is_empty() { flight.key } else { self.mirrors.key(&outcome.url) };
+        let failure = outcome.result.as_ref().err().map(|failure| failure.kind);
+        if matches!(failure, Some(FailureKind::Stopped | FailureKind::Cancelled)) {
+            self.stopped |= !self.frontier.is_expired(flight.site, self.now);
+            self.abandoned += 1;
+            return Ok(None);
+        }
+        let unmodified = |response: &Response| response.status == StatusCode::NOT_MODIFIED;
+        if key != flight.key && flight.conditional && outcome.result.as_ref().is_ok_and(unmodified)
+        {
+            // The conditions were those of another page.
+            flight.conditional = false;
+            self.send(flight, None);
+            return Ok(None);
+        }
+
+        let depth = self.advance(flight.key, flight.depth, Stage::Done)?;
+        for &hop in flight.hops.iter().filter(|&&hop| hop != key) {
+            self.advance(hop, depth, Stage::Done)?;
+        }
+        let response = match &outcome.result {
+            Ok(response) => Some(response),
+            Err(failure) => failure.response.as_deref(),
+        };
+        let reach = response.map_or_else(|| Reach::supplied_by(&outcome.url, None), |r| r.reach);
+        let mut note = Note {
+            url: String::new(),
+            depth,
+            role: flight.entry.role,
+            listed: flight.entry.role == Role::Sitemap && flight.entry.referrer.is_some(),
+            private: reach == Reach::Anywhere,
+            end: End::Read,
+            version: None,
+        };
+        if key != flight.key {
+            self.advance(key, depth, Stage::Done)?;
+            self.moved(flight.key, &flight.entry, outcome.url.clone(), depth)?;
+            let (url, end) = (flight.entry.url.to_string(), End::Moved(outcome.url.to_string()));
+            self.put_note(flight.key, || Note { url, end, ..note.clone() })?;
+        }
+        if response.is_some() || failure == Some(FailureKind::Robots) {
+            self.find_sitemaps(&outcome.url, reach)?;
+        }
+
+        let mut document = Document {
+            url: flight.entry.url.clone(),
+            key,
+            outcome,
+            depth,
+            referrer: flight.entry.referrer.clone(),
+            duplicate_of: None,
+            change: None,
+            signals: Signals::default(),
+            warning: None,
+        };
+        let wanted = self.examine(&flight, &mut document, &mut note)?;
+        self.put_note(key, || Note { url: document.outcome.url.to_string(), ..note })?;
+        Ok(wanted.then_some(document))
+    }
+
+    /// Fills in the document and its note, and says whether it is to be delivered.
+    fn examine(
+        &mut self,
+        flight: &Flight,
+        document: &mut Document,
+        note: &mut Note,
+    ) -> io::Result<bool> {
+        let mut earlier = self.earlier_note(document.key)?.and_then(|note| note.version);
+        if earlier.is_none() && document.key != flight.key {
+            earlier = self.earlier_note(flight.key)?.and_then(|note| note.version);
+        }
+        let recent = match (&document.outcome.result, &flight.declined) {
+            (Err(failure), _) => {
+                let gone =
+                    matches!(failure.status(), Some(StatusCode::NOT_FOUND | StatusCode::GONE));
+                document.change = (gone && earlier.is_some()).then_some(Change::Gone);
+                note.version = earlier.filter(|_| !gone);
+                let (end, skip) = match failure.kind {
+                    _ if self.starts.contains(&flight.key) => (End::Failed, None),
+                    FailureKind::Robots => (End::Disallowed, Some(Skip::Robots)),
+                    FailureKind::PrivateAddress => (End::Private, Some(Skip::Private)),
+                    _ => (End::Failed, None),
+                };
+                note.end = end;
+                if let Some(skip) = skip {
+                    self.advance(document.key, document.depth, Stage::Skipped(skip))?;
+                    self.asked -= u64::from(flight.hops.is_empty());
+                    return Ok(false);
+                }
+                true
+            }
+            (Ok(_), Some(target)) => {
+                document.change = earlier.map(|_| Change::Changed);
+                note.end = End::Moved(target.to_string());
+                self.moved(flight.key, &flight.entry, target.clone(), document.depth)?;
+                self.options.modified_since.is_none()
+            }
+            (Ok(_), None) => self.read(document, note, earlier)?,
+        };
+        self.summary.fetched += 1;
+        self.summary.withheld += u64::from(!recent);
+        Ok(recent)
+    }
+
+    /// Reads a successful response, and says whether it is recent enough.
+    fn read(
+        &mut self,
+        document: &mut Document,
+        note: &mut Note,
+        earlier: Option<Version>,
+    ) -> io::Result<bool> {
+        let Ok(response) = &document.outcome.result else { return Ok(true) };
+        let kept = earlier.as_ref().filter(|_| response.status == StatusCode::NOT_MODIFIED);
+        let assets = self.options.assets;
+        let page = match kept {
+            Some(version) => version.page(),
+            None => Page::read_as(note.role, response, &self.config.robots_agent, assets),
+        };
+        let parent = Parent {
+            url: &response.url,
+            depth: document.depth,
+            reach: response.reach,
+            is_first_index: !note.listed,
+            body: kept.is_none().then_some(&response.body),
+            text: kept.and_then(|version| version.text),
+        };
+        let text = self.follow_links(&parent, &page)?;
+
+        let (keeps, compares) = (self.stores.notes.is_some(), self.stores.earlier.is_some());
+        if keeps || compares || self.options.dedupe {
+            let content = kept.map_or_else(|| xxh3_128(&response.body), Version::content);
+            document.change = compares.then_some(match &earlier {
+                None => Change::New,
+                Some(earlier) if earlier.content() == content => Change::Unchanged,
+                Some(_) => Change::Changed,
+            });
+            // Bodies that were cut may differ further on.
+            if self.options.dedupe && !response.truncated {
+                let first = self.stores.contents.first(content, document.url.as_str())?;
+                document.duplicate_of = first.filter(|first| first != document.url.as_str());
+            }
+            let new = || Version::new(response, content, &page, text);
+            note.version = keeps.then(|| kept.map_or_else(new, Version::clone));
+        }
+        (document.signals, document.warning) = (page.signals, page.warning);
+        if let Some(rules) = self.rules_of(&response.url) {
+            document.signals.inherit(rules, &response.url);
+        }
+
+        let Some(since) = self.options.modified_since else { return Ok(true) };
+        let stated =
+            response.headers.get(header::LAST_MODIFIED).and_then(|date| date.to_str().ok());
+        let modified = stated.or(kept.and_then(|version| version.modified.as_deref()));
+        Ok(modified.and_then(crate::header::date::parse).is_some_and(|modified| modified >= since))
+    }
+}

@@ -1,0 +1,61 @@
+//! Redirects, which must keep to the scope and not fetch a page twice.
+
+use std::io;
+use std::sync::Arc;
+
+use url::Url;
+
+use super::{Crawl, Entry, Key, Skip, Stage};
+use crate::RequestId;
+
+impl Crawl {
+    /// The answer to [`Question::Follow`](crate::Question::Follow) for a [`Task::Fetch`](super::Task).
+    ///
+    /// # Errors
+    /// If a store fails.
+    pub fn follow(&mut self, id: RequestId, target: &Arc<Url>) -> io::Result<bool> {
+        let key = self.mirrors.key(target);
+        let Some(flight) = self.flights.get(&id) else { return Ok(false) };
+        let (depth, from_start) = (flight.depth, self.starts.contains(&flight.key));
+        // A page may redirect to itself to set a cookie, and a retry passes the same hops again.
+        let is_own = key == flight.key || flight.hops.contains(&key);
+        let entry = Entry { url: target.clone(), ..flight.entry.clone() };
+        let allowed = is_own
+            || (from_start || self.is_wanted(&entry))
+                && self.is_unclaimed(key)?
+                && self.settled_note(key)?.is_none();
+        if allowed && !is_own {
+            self.advance(key, depth, Stage::Taken)?;
+        }
+        if let Some(flight) = self.flights.get_mut(&id) {
+            flight.hops.extend((allowed && !is_own).then_some(key));
+            flight.declined = (!allowed).then(|| target.clone());
+        }
+        Ok(allowed)
+    }
+
+    fn is_unclaimed(&mut self, key: Key) -> io::Result<bool> {
+        Ok(self
+            .stores
+            .seen
+            .get(key)?
+            .is_none_or(|mark| matches!(mark.stage, Stage::Skipped(skip) if skip != Skip::Removed)))
+    }
+
+    /// Deals with the target of a redirect from `from`, followed or not. It is no step further.
+    pub(super) fn moved(
+        &mut self,
+        key: Key,
+        from: &Entry,
+        target: Arc<Url>,
+        depth: u32,
+    ) -> io::Result<()> {
+        let entry = Entry { url: target, ..from.clone() };
+        if !self.starts.contains(&key) {
+            return self.offer(entry, depth, None).map(drop);
+        }
+        let (old, new) = (&*from.url, &*entry.url);
+        self.scope.relocate((self.mirrors.site(old), old), (self.mirrors.site(new), new));
+        self.begin(entry).map(drop)
+    }
+}

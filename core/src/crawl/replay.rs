@@ -1,0 +1,86 @@
+//! Walking through pages by their notes.
+
+use std::io;
+use std::sync::Arc;
+
+use url::Url;
+
+use super::admit::Parent;
+use super::note::End;
+use super::{Crawl, Entry, Key, Note, Role, Skip, Stage};
+
+impl Crawl {
+    /// The note of `key`, unless the URL is to be asked for all the same.
+    pub(super) fn settled_note(&mut self, key: Key) -> io::Result<Option<Note>> {
+        let Some(notes) = &mut self.stores.notes else { return Ok(None) };
+        Ok(notes.get(key)?.filter(|note| !(self.options.retry_failed && note.end == End::Failed)))
+    }
+
+    pub(super) fn put_note(&mut self, key: Key, note: impl FnOnce() -> Note) -> io::Result<()> {
+        self.stores.notes.as_mut().map_or(Ok(()), |notes| notes.put(key, &note()))
+    }
+
+    pub(super) fn earlier_note(&mut self, key: Key) -> io::Result<Option<Note>> {
+        self.stores.earlier.as_mut().map_or(Ok(None), |earlier| earlier.get(key))
+    }
+
+    /// Does to the crawl what the response behind `note` did.
+    pub(super) fn replay(&mut self, key: Key, note: &Note, depth: u32) -> io::Result<()> {
+        let stage = match note.end {
+            End::Disallowed => Stage::Skipped(Skip::Robots),
+            End::Private => Stage::Skipped(Skip::Private),
+            _ => Stage::Done,
+        };
+        let depth = self.advance(key, depth, stage)?;
+        let (url, reach) = (parse(&note.url)?, note.reach());
+        match (&note.end, &note.version) {
+            (End::Moved(target), _) => {
+                let referrer = (note.role != Role::Sitemap || note.listed).then(|| url.clone());
+                let from = Entry { url, referrer, role: note.role, reach };
+                return self.moved(key, &from, parse(target)?, depth);
+            }
+            (End::Read, Some(version)) => {
+                let (is_first_index, text) = (!note.listed, version.text);
+                let parent = Parent { url: &url, depth, reach, is_first_index, body: None, text };
+                self.follow_links(&parent, &version.page())?;
+            }
+            _ => {}
+        }
+        self.find_sitemaps(&url, reach)
+    }
+
+    /// Passes a shorter path on to the links of a page that is done.
+    pub(super) fn revisit(&mut self, key: Key) -> io::Result<()> {
+        let note = self.settled_note(key)?;
+        note.map_or(Ok(()), |note| self.replay(key, &note, u32::MAX))
+    }
+
+    /// Queues the pages of the earlier crawl that no link has led to.
+    pub(super) fn queue_unlinked(&mut self) -> io::Result<()> {
+        let mut last = None;
+        while let Some(earlier) = &mut self.stores.earlier
+            && let Some((key, note)) = earlier.after(last)?
+        {
+            last = Some(key);
+            let wanted = match note.role {
+                Role::Page => true,
+                Role::Asset => self.options.assets,
+                Role::Sitemap => self.options.sitemaps,
+            };
+            if wanted && note.version.is_some() && self.stores.seen.get(key)?.is_none() {
+                let (url, reach) = (parse(&note.url)?, note.reach());
+                self.offer(
+                    Entry { url, referrer: None, role: note.role, reach },
+                    note.depth,
+                    None,
+                )?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn parse(url: &str) -> io::Result<Arc<Url>> {
+    let damaged = |_| io::Error::new(io::ErrorKind::InvalidData, "a crawl's note is damaged");
+    Url::parse(url).map(Arc::new).map_err(damaged)
+}

@@ -1,0 +1,75 @@
+use super::*;
+
+fn changes(run: &Run) -> String {
+    let changes = run.by_url(|document| document.change).into_iter();
+    let show = |(url, change): (_, Option<_>)| Some(format!("{url}:{:?}", change?));
+    changes.filter_map(show).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn pages_are_compared_by_content_over_several_crawls() {
+    let [monday, tuesday, wednesday] = [(); 3].map(|()| Notebook::default());
+    let old = |path: &str, headers: &HeaderMap| match path {
+        "/" if headers.contains_key(header::IF_NONE_MATCH) => status(304),
+        "/" => with(links("/edited /removed /unwell /broken /same"), header::ETAG, "\"1\""),
+        "/edited" => links("/orphan"),
+        "/broken" => status(404),
+        _ => links(""),
+    };
+    Run::with(Options::default(), noting(&monday, None), 1).crawl("/", old);
+
+    let run = Run::with(Options::default(), noting(&tuesday, Some(&monday)), 1);
+    let run = run.crawl("/", |path, headers| match path {
+        "/edited" => links("/added"),
+        "/removed" => status(410),
+        "/unwell" => status(500),
+        "/same" => with(links(""), header::LAST_MODIFIED, "Fri, 01 Jan 2027 00:00:00 GMT"),
+        _ => old(path, headers),
+    });
+    let expected =
+        "/:Unchanged /added:New /edited:Changed /orphan:Unchanged /removed:Gone /same:Unchanged";
+    assert_eq!(changes(&run), expected);
+
+    let run = Run::with(Options::default(), noting(&wednesday, Some(&tuesday)), 1).crawl("/", old);
+    let expected = "/:Unchanged /added:Unchanged /edited:Changed /orphan:Unchanged /removed:New \
+        /same:Unchanged /unwell:Unchanged";
+    assert_eq!(changes(&run), expected);
+}
+
+#[test]
+fn a_304_for_another_page_proves_nothing() {
+    let monday = Notebook::default();
+    let dated = |reply| with(reply, header::LAST_MODIFIED, "Fri, 01 Jan 2027 00:00:00 GMT");
+    Run::with(Options::default(), noting(&monday, None), 1).crawl("/", |_, _| dated(links("")));
+    let run = Run::with(Options::default(), noting(&Notebook::default(), Some(&monday)), 1);
+    let run = run.crawl("/", |path, headers| match path {
+        "/" => redirect("/older"),
+        _ if headers.contains_key(header::IF_MODIFIED_SINCE) => status(304),
+        _ => links("/linked"),
+    });
+    assert_eq!(changes(&run), "/:Changed /linked:New");
+}
+
+#[test]
+fn old_and_undated_pages_are_walked_through_but_not_delivered() {
+    let modified_since = Some(UNIX_EPOCH + Duration::from_secs(86_400));
+    let run = Run::new(Options { modified_since, ..Options::default() });
+    let run = run.crawl("/", |path, _| match path {
+        "/" => links("/old"),
+        "/old" => with(links("/new"), header::LAST_MODIFIED, "Thu, 01 Jan 1970 23:59:59 GMT"),
+        _ => with(links(""), header::LAST_MODIFIED, "Fri, 02 Jan 1970 00:00:00 GMT"),
+    });
+    assert_eq!(Vec::from_iter(run.by_url(|_| ()).into_keys()), ["/new"]);
+    assert_eq!(run.crawl.summary().withheld, 2);
+}
+
+#[test]
+fn a_duplicate_names_the_first_page_and_its_links_are_still_followed() {
+    let run = Run::new(Options { dedupe: true, ..Options::default() });
+    let run = run.crawl("/", |path, _| if path.len() < 4 { links("a/") } else { links("") });
+    let duplicates = run.by_url(|document| document.duplicate_of.clone());
+    assert_eq!(
+        Vec::from_iter(duplicates.into_values()),
+        [None, Some("http://a.test/".into()), None]
+    );
+}

@@ -1,0 +1,94 @@
+use regex::Regex;
+
+use super::*;
+
+#[test]
+fn what_is_left_out_is_counted_once_under_its_reason() {
+    let options = Options {
+        exclude: vec![Regex::new(r"\.zip$").unwrap()],
+        filter: Some(Filter::new(|url| url.path() != "/mine")),
+        max_depth: Some(1),
+        ..Options::default()
+    };
+    let run = Run { robots: "User-agent: *\nDisallow: /no", ..Run::new(options) };
+    let run = run.crawl("/", |path, _| match path {
+        "/" => links("/a /a.zip /mine /no //b.test/ /away"),
+        "/away" => redirect("//b.test/"),
+        _ => links("/deep /no //b.test/"),
+    });
+    assert_eq!(run.asked(), "/ /a /away");
+    assert_eq!(run.skipped(), [(Skip::Scope, 3), (Skip::Depth, 1), (Skip::Robots, 1)]);
+    assert!(run.documents.iter().all(|document| document.outcome.result.is_ok()));
+    assert_eq!((run.documents.len(), run.crawl.summary().unique), (3, 8));
+}
+
+#[test]
+fn a_start_url_may_redirect_anywhere_and_takes_the_scope_along() {
+    let run = Run::new(Options { no_parent: true, ..Options::default() });
+    let run = run.crawl("/ //c.test/docs", |path, _| match path {
+        "/" => redirect("//www.a.test/en/"),
+        "//c.test/docs" => redirect("/docs/"),
+        _ => links("p /up"),
+    });
+    let expected =
+        "/ //c.test/docs //c.test/docs/ //c.test/docs/p //www.a.test/en/ //www.a.test/en/p";
+    assert_eq!(run.asked(), expected);
+}
+
+#[test]
+fn a_page_is_fetched_once_by_whatever_ways_lead_to_it() {
+    for seed in 0..20 {
+        let run = Run::with(Options::default(), Stores::in_memory(seed), seed);
+        let run = run.crawl("//m.test/", |path, _| match path {
+            "//m.test/1" | "//m.test/2" => redirect("/p"),
+            "//m.test/x" => links("/p //www.m.test/x"),
+            _ => links("/1 /2 /x //www.m.test/"),
+        });
+        assert_eq!(run.asked(), "//m.test/ //m.test/1 //m.test/2 //m.test/p //m.test/x");
+    }
+}
+
+#[test]
+fn a_page_may_redirect_to_itself() {
+    let mut replies = vec![links(""), redirect("/p"), redirect("/cookie"), links("/p")];
+    let run = Run::new(Options::default()).crawl("/", |_, _| replies.pop().unwrap());
+    assert_eq!(run.hits, ["/", "/p", "/cookie", "/p"]);
+}
+
+#[test]
+fn sitemaps_may_lie_anywhere_but_their_pages_may_not() {
+    let include = vec![Regex::new("/in").unwrap()];
+    let run = Run::new(Options { sitemaps: true, include, ..Options::default() });
+    let run = Run { robots: "Sitemap: http://cdn.test/index", ..run }.crawl("/", |path, _| {
+        Reply::new(match path {
+            "//cdn.test/index" => {
+                "<sitemapindex><sitemap><loc>/1</loc></sitemap></sitemapindex>".into()
+            }
+            "//cdn.test/1" => "http://a.test/in\nhttp://a.test/out\nhttp://cdn.test/in".into(),
+            _ => return status(404),
+        })
+    });
+    assert_eq!(run.asked(), "/ //cdn.test/1 //cdn.test/index /in");
+    assert_eq!(run.by_url(|document| document.depth)["/in"], 1);
+}
+
+#[test]
+fn a_budget_of_pages_is_shared_by_sites_and_not_spent_on_forbidden_ones() {
+    let run = Run::new(Options { max_pages: Some(4), ..Options::default() });
+    let run = Run { robots: "User-agent: *\nDisallow: /no", ..run };
+    let run = run.crawl("/ //b.test/", |_, _| links("/no1 /no2 /1 /2 /3"));
+    assert!(run.hits.len() == 4 && run.hits.contains(&"//b.test/".into()));
+    assert_eq!(run.crawl.summary().budget, Some(Budget::Pages));
+}
+
+#[test]
+fn the_caller_can_change_the_queue() {
+    let mut run = Run::new(Options::default());
+    let added = ["/", "/1", "/1#again"].map(|path| run.crawl.add(url(path)).unwrap());
+    assert_eq!((added, run.crawl.queued()), ([true, true, false], 2));
+    let removed = ["/1", "/2"].map(|path| run.crawl.remove(&url(path)).unwrap());
+    assert_eq!((removed, run.crawl.queued()), ([true, false], 1));
+    let run = run.crawl("", |_, _| links("/1 /2 /3"));
+    assert!(!run.crawl.in_scope(&url("//b.test/")));
+    assert_eq!(run.crawl("//b.test/", |_, _| links("")).asked(), "/ //b.test/ /3");
+}

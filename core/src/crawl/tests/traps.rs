@@ -1,0 +1,64 @@
+use super::*;
+
+/// Crawls with a fiftieth of the default limit, and gives the requests and what cut the crawl.
+fn crawl(start: &str, mut web: impl FnMut(&str) -> Reply) -> (usize, Vec<Skip>) {
+    let run = Run::new(Options { trap_limit: Some(100), ..Options::default() });
+    let run = run.crawl(start, |path, _| web(path));
+    (run.hits.len(), run.skipped().into_iter().map(|(skip, _)| skip).collect())
+}
+
+fn number(path: &str) -> usize {
+    path.rsplit(['=', '/']).next().unwrap().parse().unwrap()
+}
+
+fn prose(n: usize) -> String {
+    n.to_string().bytes().map(|digit| char::from(digit - b'0' + b'a')).collect()
+}
+
+#[track_caller]
+fn assert_cut((hits, skips): (usize, Vec<Skip>), most: usize, by: Skip) {
+    assert!(hits <= most && skips.contains(&by), "{hits} requests, cut by {skips:?}");
+}
+
+#[test]
+fn paths_that_grow_for_ever_are_cut() {
+    assert_cut(crawl("/", |path| page(&prose(path.len()), ["loop/"])), 7, Skip::Repeats);
+    assert_cut(crawl("/", |path| page(path, ["a/", "b/", "c/"])), 2500, Skip::Variants);
+}
+
+#[test]
+fn endless_queries_are_cut() {
+    let month = |n: usize| page(&format!("Month {n}"), [format!("?m={}", n + 1)]);
+    assert_cut(crawl("/cal?m=0", |path| month(number(path))), 460, Skip::Variants);
+    assert_cut(crawl("/0", |path| page("", [number(path) + 1])), 160, Skip::Variants);
+    let facets = |path: &str| page("", ["a", "b", "c"].map(|facet| format!("{path}&f={facet}")));
+    assert_cut(crawl("/shop?q", facets), 150, Skip::Variants);
+}
+
+#[test]
+fn session_ids_are_ignored_or_cut() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut session = |link: &str| {
+        let link = link.replace('*', &format!("{:032x}", random.u128(..)));
+        page("", ["a", "b"].map(|name| link.replace('%', name)))
+    };
+    assert_eq!(crawl("/", |_| session("/%?PHPSESSID=*")), (3, vec![]));
+    assert_cut(crawl("/", |_| session("/%?visit=*")), 220, Skip::Variants);
+    assert_cut(crawl("/", |_| session("/*/%")), 120, Skip::Variants);
+}
+
+#[test]
+fn large_honest_sites_are_crawled_whole() {
+    let ids = |from: usize, to: usize| (from..to.min(5001)).map(|id| format!("/item?id={id}"));
+    let tree = |path: &str| page("", ids(number(path) * 2, number(path) * 2 + 2));
+    assert_eq!(crawl("/item?id=1", tree), (5000, vec![]));
+    let chain = |n: usize| page(&prose(n), ids(n + 1, n + 2));
+    assert_eq!(crawl("/item?id=1", |path| chain(number(path))), (5000, vec![]));
+    let list = |path: &str| match number(path) {
+        n if path.starts_with("/list") && n < 100 => {
+            page("", ids(n * 50 + 1, n * 50 + 51).chain([format!("/list?page={}", n + 1)]))
+        }
+        _ => links(""),
+    };
+    assert_eq!(crawl("/list?page=0", list), (5101, vec![]));
+}
