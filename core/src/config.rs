@@ -127,6 +127,19 @@ impl Config {
         &self.user_agent
     }
 
+    /// Whether `request` is safe to send twice: by its method, or because it, its host or the
+    /// defaults say that it is [idempotent](Settings::idempotent).
+    pub fn may_repeat(&self, request: &crate::Request) -> bool {
+        let host = self.hosts.governing(crate::site_name(&request.url));
+        let layers = [
+            request.settings.as_deref(),
+            host.map(|(_, host)| &host.settings),
+            Some(&self.defaults),
+        ];
+        let marked = layers.into_iter().flatten().find_map(|settings| settings.idempotent);
+        request.method.is_idempotent() || marked == Some(true)
+    }
+
     /// Sends `email` as `From` with every request.
     ///
     /// # Errors

@@ -34,6 +34,13 @@ pub enum Event {
     CacheRead(Ticket, Result<Vec<cache::Entry>, cache::Error>),
     /// A consumer's state changed.
     Flow(Flow, FlowControl),
+    /// A site told an earlier run to stay away, which counts as its Retry-After does.
+    Hold {
+        /// The site, as [`site_name`](crate::site_name) gives it.
+        site: Arc<str>,
+        /// The [`retry_at`](Failure::retry_at) of the request that it deferred.
+        until: SystemTime,
+    },
     /// Whether requests for a site wait outside the door. Say so when the first is put aside, and
     /// again after handing in what each [`Report::Refill`] asks for.
     Backlog {

@@ -11,7 +11,7 @@ use url::{Position, Url};
 use crate::door::{describes_body, is_harmless, may_inherit};
 use crate::request::{check_url, invalid};
 use crate::{
-    Credentials, Failure, FailureKind, HeaderLink, Request, Response, Source, lacks_secret,
+    Credentials, Failure, FailureKind, HeaderLink, Reach, Request, Response, Source, lacks_secret,
 };
 
 /// Where a page names the next one.
@@ -60,29 +60,21 @@ impl Pager {
         self.page
     }
 
-    /// Goes on from `response`, the present page.
-    ///
-    /// # Errors
-    /// If the page cannot be read as `place` says, or what it names cannot be fetched.
-    pub fn turn(&mut self, place: &NextPage, response: &Response) -> Result<Next, Failure> {
-        let Some(target) = place.target(response)? else { return Ok(Next::End) };
-        if response.source != Source::Network && lacks_secret(&target) {
-            let message = "its address holds a secret, which the cache does not keep; refresh it";
-            return Err(Failure::new(FailureKind::CacheMiss, message));
-        }
-        let url = response.url.join(&target).map_err(|why| invalid(format!("not a URL: {why}")))?;
-        check_url(&url)?;
-        self.seen.insert(digest(&response.url));
-        if !self.seen.insert(digest(&url)) {
-            return Ok(Next::Circle);
+    /// Goes on to the `next` URL that was [found](NextPage::find) in the present page, whose
+    /// response had this `url` and `reach`.
+    pub fn turn(&mut self, url: &Url, next: Option<Url>, reach: Reach) -> Next {
+        let Some(next) = next else { return Next::End };
+        self.seen.insert(digest(url));
+        if !self.seen.insert(digest(&next)) {
+            return Next::Circle;
         } else if self.page >= self.max_pages {
-            return Ok(Next::Limit);
+            return Next::Limit;
         }
         self.page += 1;
-        Ok(Next::Page(Box::new(self.request(url, response))))
+        Next::Page(Box::new(self.request(next, reach)))
     }
 
-    fn request(&self, url: Url, named_by: &Response) -> Request {
+    fn request(&self, url: Url, reach: Reach) -> Request {
         let first = &self.first;
         let trusted = may_inherit(&first.url, &url);
         let headers: HeaderMap = (first.headers.iter())
@@ -97,13 +89,27 @@ impl Pager {
             headers,
             body: Default::default(),
             credentials: first.credentials.clone().or(credentials).filter(|_| trusted),
-            reach: named_by.reach,
+            reach,
             ..first.clone()
         }
     }
 }
 
 impl NextPage {
+    /// The URL of the page that follows `response`, if any does.
+    ///
+    /// # Errors
+    /// If the page cannot be read in this way, or what it names cannot be fetched.
+    pub fn find(&self, response: &Response) -> Result<Option<Url>, Failure> {
+        let Some(target) = self.target(response)? else { return Ok(None) };
+        if response.source != Source::Network && lacks_secret(&target) {
+            let message = "its address holds a secret, which the cache does not keep; refresh it";
+            return Err(Failure::new(FailureKind::CacheMiss, message));
+        }
+        let url = response.url.join(&target).map_err(|why| invalid(format!("not a URL: {why}")))?;
+        check_url(&url).map(|()| Some(url))
+    }
+
     fn target(&self, response: &Response) -> Result<Option<String>, Failure> {
         let Self::Pointer(pointer) = self else {
             let next = HeaderLink::all(&response.headers).find(|link| link.is("next"));
@@ -129,13 +135,13 @@ mod tests {
     use http::StatusCode;
 
     use super::*;
-    use crate::Reach;
 
     fn turn(first: &str, body: &'static str) -> Result<Next, Failure> {
         let first = Request::post(first, "q=1").unwrap().header("x-customer", "7").unwrap();
         let response =
             Response::new(first.url.clone(), StatusCode::OK, HeaderMap::new(), body.into());
-        Pager::new(first, 9).turn(&NextPage::Pointer("/next".into()), &response)
+        let next = NextPage::Pointer("/next".into()).find(&response)?;
+        Ok(Pager::new(first, 9).turn(&response.url, next, response.reach))
     }
 
     #[test]

@@ -139,6 +139,7 @@ impl Politeness {
             Event::Answer(ticket, answer) => self.on_answer(ticket, answer)?,
             Event::CacheRead(ticket, entries) => self.on_cache_read(ticket, entries),
             Event::Flow(flow, control) => self.on_flow(flow, control),
+            Event::Hold { site, until } => self.on_hold(&site, until),
             Event::Backlog { flow, site, more } => self.on_backlog(flow, &site, more),
         }
         Ok(())

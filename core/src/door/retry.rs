@@ -110,6 +110,14 @@ impl Politeness {
         Heard { head, transient, not_before }
     }
 
+    pub(super) fn on_hold(&mut self, site: &str, until: std::time::SystemTime) {
+        let Ok(wait) = until.duration_since(self.now.wall) else { return };
+        let site = self.sites.site(&self.config, site);
+        self.sites.with_budget(site).1.hold(self.now.mono + wait, Wait::RetryAfter);
+        self.withdraw_unwritten(site);
+        self.touch(site);
+    }
+
     /// A try broke on the wire.
     pub(super) fn break_try(&mut self, permit: PermitId, fault: Fault) {
         let Some(slot) = self.flights.get(&permit).and_then(|flight| flight.job) else { return };

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use politeness::{Answer, Event, Flow, FlowControl, Report, Request, RequestId, Ticket};
 
@@ -92,6 +92,11 @@ impl Batch {
     /// Says whether requests for `site` are kept outside; see [`Event::Backlog`].
     pub fn backlog(&mut self, site: impl Into<Arc<str>>, more: bool) {
         self.tell(Event::Backlog { flow: self.flow, site: site.into(), more });
+    }
+
+    /// Keeps every request from `site` `until` then; see [`Event::Hold`].
+    pub fn hold(&mut self, site: impl Into<Arc<str>>, until: SystemTime) {
+        self.tell(Event::Hold { site: site.into(), until });
     }
 
     /// Answers a [`Report::Ask`].

@@ -5,6 +5,8 @@ mod courtesy;
 mod credentials;
 mod downloads;
 mod host_limits;
+mod job_crashes;
+mod jobs;
 mod lists;
 mod options;
 mod paging;

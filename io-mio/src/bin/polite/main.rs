@@ -7,6 +7,7 @@ mod commands;
 mod console;
 mod exit;
 mod input;
+mod job;
 mod list;
 mod options;
 mod os;

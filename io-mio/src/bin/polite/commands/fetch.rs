@@ -5,8 +5,9 @@ use clap::Args;
 use super::pages::{Chain, Pages};
 use crate::exit::{Exit, Fatal};
 use crate::input::{Chunk, Feed, Input, InputArgs, Line, Requests, Sites, Wanted};
+use crate::job::{Journal, Standing};
 use crate::options::{
-    BodyOptions, DoorOptions, Hooks, Options, OutputOptions, PagingOptions, Patterns,
+    BodyOptions, DoorOptions, Hooks, JobOptions, Options, OutputOptions, PagingOptions, Patterns,
 };
 use crate::run::{self, Done, Format, Left, Run, Source, Supply, Task};
 use crate::setup::{Session, Verdicts};
@@ -17,6 +18,8 @@ pub struct Fetch {
     input: InputArgs,
     #[command(flatten)]
     _results: OutputOptions,
+    #[command(flatten)]
+    _job: JobOptions,
     #[command(flatten)]
     _door: DoorOptions,
     #[command(flatten)]
@@ -44,9 +47,10 @@ pub fn fetch(
 ) -> Result<Exit, Fatal> {
     let mut config = options.config()?;
     let requests = Requests::new(options)?;
+    let journal = if format == Format::Records { Journal::open(options, &config)? } else { None };
     let input = Input::open(input, options.quiet())?;
     config.home = input.home();
-    run::run(Session::open(options, config)?, options, format, |batch| {
+    run::run(Session::open(options, config)?, journal, options, format, |batch| {
         let waker = batch.waker();
         Lines {
             feed: input.start(move || waker.wake()),
@@ -90,11 +94,15 @@ impl Lines {
             Err(refusal) => return run.refuse(&refusal.0, &refusal.1),
         };
         let policy = patterns.map(|own| self.verdicts.with(own));
-        let task = Task { request, label, path, needs_body: false, policy, note: () };
-        run.start(match &self.pages {
-            Some(pages) => pages.begin(task),
-            None => task.noting(None),
-        })
+        let mut task =
+            Task { request, label, path, needs_body: false, policy, key: None, note: () };
+        if let Some(pages) = &mut self.pages {
+            return pages.begin(task, run);
+        }
+        match run.consult(&mut task)? {
+            Standing::Due => run.start(task.noting(None)),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -127,7 +135,7 @@ impl Source for Lines {
     fn finished(&mut self, done: Done<Note>, run: &mut Run<Note>) -> Result<(), Fatal> {
         match &mut self.pages {
             Some(pages) => pages.finished(done, run),
-            None => run.record(&done, &()),
+            None => run.record(&done, &(), &[]),
         }
     }
 

@@ -2,12 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
+use politeness::FailureKind::{self, InvalidRequest};
 use politeness::paging::{Next, NextPage, Pager};
-use politeness::{Failure, Redacted};
-use serde::Serialize;
+use politeness::{Failure, Reach, Redacted};
+use politeness_mio::job::{Key, State};
+use serde::{Deserialize, Serialize};
+use url::Url;
 
 use crate::console;
 use crate::exit::Fatal;
+use crate::job::{self, Journal, Standing};
 use crate::options::Options;
 use crate::run::{Done, Label, Run, Task};
 
@@ -29,6 +33,16 @@ pub struct Chain {
     pager: Pager,
     /// What every page inherits from the first.
     first: Task<()>,
+}
+
+/// Where a page leads. A job keeps this, so that a later run need not ask for the page again.
+#[derive(Serialize, Deserialize)]
+struct Lead {
+    /// Where we looked, if not in the `Link` header.
+    pointer: Option<String>,
+    page: Url,
+    public_only: bool,
+    next: Result<Option<Url>, (FailureKind, String)>,
 }
 
 #[derive(Serialize)]
@@ -56,29 +70,83 @@ impl Pages {
     }
 
     /// Makes `task` the first page of a chain.
-    pub fn begin(&self, mut task: Task<()>) -> Task<Note> {
+    pub fn begin(&mut self, mut task: Task<()>, run: &mut Run<Note>) -> Result<(), Fatal> {
         task.needs_body = matches!(self.next, NextPage::Pointer(_));
+        task.key = run.journal().map(|_| job::key_of(&task));
         let pager = Pager::new(task.request.clone(), self.max_pages.unwrap_or(MAX_PAGES));
-        task.clone().noting(Some(Box::new(Chain { pager, first: task })))
+        self.go_on(task.clone(), Box::new(Chain { pager, first: task }), run)
     }
 
     /// Records a page, and starts the next.
     pub fn finished(&mut self, mut done: Done<Note>, run: &mut Run<Note>) -> Result<(), Fatal> {
-        let Some(mut chain) = done.note.take() else { return run.record(&done, &()) };
-        let page = chain.pager.page();
-        run.record(&done, &Fields { page })?;
-        let Ok(response) = &done.outcome.result else { return Ok(()) };
+        let Some(mut chain) = done.note.take() else { return run.record(&done, &(), &[]) };
+        let fields = Fields { page: chain.pager.page() };
+        let Ok(response) = &done.outcome.result else { return run.record(&done, &fields, &[]) };
+        let lead = Lead {
+            pointer: self.pointer().map(str::to_owned),
+            page: Url::clone(&response.url),
+            public_only: response.reach == Reach::PublicOnly,
+            next: self.next.find(response).map_err(|failure| (failure.kind, failure.message)),
+        };
+        run.record(&done, &fields, &serde_json::to_vec(&lead).expect("a lead is plain data"))?;
+        let next = self.turn(lead, &done.label, &mut chain, run)?;
+        next.map_or(Ok(()), |task| self.go_on(task, chain, run))
+    }
+
+    /// Starts the first page, from `task` on, that no earlier run of the job has had.
+    fn go_on(
+        &mut self,
+        mut task: Task<()>,
+        mut chain: Box<Chain>,
+        run: &mut Run<Note>,
+    ) -> Result<(), Fatal> {
+        loop {
+            let lead = match run.consult(&mut task)? {
+                Standing::Due => break,
+                Standing::Settled(entry) if entry.state == State::Done => {
+                    serde_json::from_slice::<Lead>(&entry.note).ok()
+                }
+                _ => return Ok(()),
+            };
+            let may_repeat = run.journal().is_some_and(|job| job.may_repeat(&task.request));
+            let retries = may_repeat && run.journal().is_some_and(Journal::retries_failures);
+            let lead = match lead.filter(|lead| lead.pointer.as_deref() == self.pointer()) {
+                Some(Lead { next: Err(_), .. }) if retries => break,
+                Some(lead) => lead,
+                None if may_repeat => break,
+                None => {
+                    let message = "an earlier run sent this without looking there for a next page; \
+                                   mark it idempotent to send it again";
+                    return run.refuse(&task.label, &Failure::new(InvalidRequest, message));
+                }
+            };
+            let Some(next) = self.turn(lead, &task.label, &mut chain, run)? else { return Ok(()) };
+            task = next;
+        }
+        run.start(task.noting(Some(chain)))
+    }
+
+    /// The page to which `lead` leads, if any.
+    fn turn(
+        &mut self,
+        lead: Lead,
+        label: &Label,
+        Chain { pager, first }: &mut Chain,
+        run: &mut Run<Note>,
+    ) -> Result<Option<Task<()>>, Fatal> {
+        let page = pager.page();
         let warn = |what: &str| {
             if !self.quiet {
-                console::say(format_args!("{}: {what}", Redacted::url(&response.url)));
+                console::say(format_args!("{}: {what}", Redacted::url(&lead.page)));
             }
         };
-        match chain.pager.turn(&self.next, response) {
+        let reach = if lead.public_only { Reach::PublicOnly } else { Reach::Anywhere };
+        match lead.next.map(|next| pager.turn(&lead.page, next, reach)) {
             Ok(Next::Page(request)) => {
-                let label = Label { id: done.label.id, url: request.url.to_string() };
-                let path = chain.first.path.as_deref().map(|first| numbered(first, page + 1));
-                let task = Task { request: *request, label, path, ..chain.first.clone() };
-                return run.start(task.noting(Some(chain)));
+                let label = Label { id: label.id.clone(), url: request.url.to_string() };
+                let path = first.path.as_deref().map(|first| numbered(first, page + 1));
+                let key = first.key.map(|first| Key::of([&first.0, label.url.as_bytes()]));
+                return Ok(Some(Task { request: *request, label, path, key, ..first.clone() }));
             }
             Ok(Next::Circle) => warn("its next page leads back to an earlier one; ending here"),
             Ok(Next::Limit) if self.max_pages.is_none() => {
@@ -86,12 +154,19 @@ impl Pages {
                 self.cut_short += 1;
             }
             Ok(Next::Limit | Next::End) => {}
-            Err(Failure { kind, message, .. }) => {
+            Err((kind, message)) => {
                 let message = format!("no page can follow page {page}: {message}");
-                return run.refuse(&done.label, &Failure::new(kind, message));
+                run.refuse(label, &Failure::new(kind, message))?;
             }
         }
-        Ok(())
+        Ok(None)
+    }
+
+    fn pointer(&self) -> Option<&str> {
+        match &self.next {
+            NextPage::Pointer(pointer) => Some(pointer),
+            NextPage::LinkHeader => None,
+        }
     }
 
     /// How many chains ended at a limit that the user did not set.

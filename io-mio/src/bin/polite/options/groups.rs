@@ -272,6 +272,17 @@ pub struct OutputOptions {
 }
 
 #[derive(Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Jobs")]
+pub struct JobOptions {
+    /// Keep progress in this folder: the same command goes on where it stopped
+    #[arg(long, value_name = "DIR")]
+    pub job: Option<PathBuf>,
+    /// Make the job's failed requests again
+    #[arg(long)]
+    pub retry_failed: Option<bool>,
+}
+
+#[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Paged APIs")]
 pub struct PagingOptions {
     /// Follow Link: rel="next"

@@ -30,6 +30,8 @@ pub struct Options {
     #[command(flatten)]
     pub output: OutputOptions,
     #[command(flatten)]
+    pub job: JobOptions,
+    #[command(flatten)]
     pub patterns: Patterns,
     #[command(flatten)]
     pub hooks: Hooks,
@@ -65,6 +67,7 @@ impl Options {
         update(&mut self.door.cache, flags)?;
         update(&mut self.body, flags)?;
         update(&mut self.output, flags)?;
+        update(&mut self.job, flags)?;
         update(&mut self.patterns, flags)?;
         update(&mut self.hooks, flags)?;
         update(&mut self.paging, flags)

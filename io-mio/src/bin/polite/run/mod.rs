@@ -6,6 +6,7 @@
 
 mod output;
 mod record;
+mod recording;
 mod source;
 mod summary;
 
@@ -13,10 +14,10 @@ use std::time::{Duration, Instant};
 use std::{env, io};
 
 use foldhash::HashMap;
-use politeness::{Failure, FailureKind, Outcome, Report, RequestId};
+use politeness::{Failure, FailureKind, Outcome, Question, Report, RequestId, Ticket};
 use politeness_mio::Batch;
 use politeness_mio::backlog::Backlog;
-use serde::Serialize;
+use politeness_mio::job::Key;
 
 pub use self::output::Format;
 use self::output::{Destination, Output};
@@ -25,6 +26,7 @@ pub use self::source::{Done, Source, Supply, Task};
 pub use self::summary::Left;
 use self::summary::Summary;
 use crate::exit::{Exit, Fatal};
+use crate::job::Journal;
 use crate::options::{OnFailure, Options};
 use crate::setup::Session;
 use crate::{console, os};
@@ -47,6 +49,11 @@ pub struct Run<N> {
     backlog: Backlog,
     sites_ahead: usize,
     output: Output,
+    /// A record on its way out.
+    line: Vec<u8>,
+    journal: Option<Journal>,
+    /// Requests that may act once the job has saved that they are about to.
+    about_to_act: Vec<Ticket>,
     summary: Summary,
     abort_on_failure: bool,
     stop: Option<Stop>,
@@ -56,6 +63,7 @@ pub struct Run<N> {
 struct Open<N> {
     label: Label,
     note: N,
+    key: Option<Key>,
     destination: Destination,
     /// Why the run cancelled it: its body could not be saved.
     spoilt: Option<Box<Failure>>,
@@ -72,6 +80,7 @@ enum Stop {
 /// batch, for its waker.
 pub fn run<S: Source>(
     session: Session,
+    journal: Option<Journal>,
     options: &Options,
     format: Format,
     open: impl FnOnce(&Batch) -> S,
@@ -82,31 +91,39 @@ pub fn run<S: Source>(
         open: HashMap::default(),
         backlog: Backlog::new(env::temp_dir()),
         sites_ahead: 0,
-        output: Output::new(format, &options.output)?,
+        output: Output::new(format, &options.output, journal.is_some())?,
+        line: Vec::new(),
+        journal,
+        about_to_act: Vec::new(),
         summary: Summary::default(),
         abort_on_failure: options.output.on_failure == Some(OnFailure::Abort),
         stop: None,
     };
+    if let Some(journal) = &run.journal {
+        journal.restore_holds(&mut run.batch)?;
+    }
     let waker = run.batch.waker();
     os::on_interrupt(move || waker.wake());
     let mut source = open(&run.batch);
     let ended = run.drive(&mut source).and(run.output.flush());
 
-    let Run { batch, open, backlog, output, mut summary, stop, .. } = run;
+    let Run { batch, open, backlog, output, journal, mut summary, stop, .. } = run;
     drop((batch, open));
     let sent = session.client.inspect(|door, _| door.sent());
     let closed = session.close();
-    ended?;
+    let balance = journal.map(|job| job.close(ended.is_ok() && stop.is_none())).transpose();
+    let balance = ended.and(balance)?;
     let unread = source.left(matches!(stop, Some(Stop::Signal { .. })));
     summary.left.count += backlog.total() + unread.count;
     summary.left.or_more = unread.or_more;
     if !options.quiet() && output.prints_records() {
         summary.lines(sent, started.elapsed()).iter().for_each(console::say);
+        balance.iter().flat_map(|balance| balance.lines()).for_each(console::say);
     }
     if !options.quiet() && summary.exit() == Exit::WorkLeft {
-        console::say(stop_message(stop, summary.left));
+        console::say(stop_message(stop, summary.left, balance.is_some()));
     }
-    closed.map(|()| summary.exit())
+    closed.map(|()| balance.map_or(summary.exit(), |balance| balance.exit(summary.exit())))
 }
 
 impl<N> Run<N> {
@@ -128,7 +145,7 @@ impl<N> Run<N> {
 
     /// Hands a request to the door. Every request enters through here.
     pub fn start(&mut self, task: Task<N>) -> Result<(), Fatal> {
-        let Task { mut request, label, path, needs_body, policy, note } = task;
+        let Task { mut request, label, path, needs_body, policy, key, note } = task;
         if self.stop.is_some() {
             self.summary.left.count += 1;
             return Ok(());
@@ -137,27 +154,16 @@ impl<N> Run<N> {
             Ok(destination) => destination,
             Err(failure) => return self.refuse(&label, &failure),
         };
+        if let (Some(journal), Some(key)) = (&mut self.journal, key) {
+            journal.started(key);
+            request.asks.about_to_act = true;
+        }
         let id = match policy {
             Some(policy) => self.batch.push_with(request, policy),
             None => self.batch.push(request),
         };
-        self.open.insert(id, Open { label, note, destination, spoilt: None });
+        self.open.insert(id, Open { label, note, key, destination, spoilt: None });
         Ok(())
-    }
-
-    /// Records the failure of a request that cannot be made.
-    pub fn refuse(&mut self, label: &Label, failure: &Failure) -> Result<(), Fatal> {
-        self.count_failure(label, failure);
-        self.output.refusal(label, failure)
-    }
-
-    /// Writes and counts a record, with the fields of `more`, a struct or `()`.
-    pub fn record(&mut self, done: &Done<N>, more: &impl Serialize) -> Result<(), Fatal> {
-        match &done.outcome.result {
-            Ok(response) => self.summary.success(response),
-            Err(failure) => self.count_failure(&done.label, failure),
-        }
-        self.output.record(&done.label, &done.destination, &done.outcome, more)
     }
 
     fn count_failure(&mut self, label: &Label, failure: &Failure) {
@@ -188,6 +194,7 @@ impl<N> Run<N> {
                 self.handle(next, source)?;
                 report = (turn < REPORTS_A_TURN).then(|| self.batch.try_next()).flatten();
             }
+            self.let_act()?;
         }
     }
 
@@ -219,6 +226,7 @@ impl<N> Run<N> {
                     self.batch.cancel(id);
                 }
             }
+            Report::Ask(id, ticket, Question::AboutToAct) => self.note_act(id, ticket)?,
             Report::Ask(id, ticket, question) => {
                 if let Some(open) = self.open.get_mut(&id) {
                     self.batch.answer(ticket, source.answer(&mut open.note, question));
@@ -235,7 +243,7 @@ impl<N> Run<N> {
         mut outcome: Outcome,
         source: &mut impl Source<Note = N>,
     ) -> Result<(), Fatal> {
-        let Some(Open { label, note, mut destination, spoilt }) = self.open.remove(&id) else {
+        let Some(Open { label, note, key, mut destination, spoilt }) = self.open.remove(&id) else {
             return Ok(());
         };
         if let Some(failure) = spoilt {
@@ -248,14 +256,15 @@ impl<N> Run<N> {
             // Counted as work left, a request that may have acted would look safe to make again.
             if !outcome.may_have_acted {
                 self.summary.left.count += 1;
-                return Ok(());
+                let in_job = self.journal.as_mut().zip(key);
+                return in_job.map_or(Ok(()), |(journal, key)| journal.withdrawn(key));
             }
             failure.kind = FailureKind::Cancelled;
         }
         if let Err(error) = self.output.save(&mut destination, &outcome) {
             outcome.result = Err(error.into_failure()?);
         }
-        source.finished(Done { label, outcome, note, destination }, self)
+        source.finished(Done { label, outcome, key, note, destination }, self)
     }
 
     fn refill(
@@ -292,7 +301,7 @@ fn backlog_fault(error: io::Error) -> Fatal {
     Fatal::Local(format!("cannot keep waiting URLs in {folder:?}: {error}; set TMPDIR elsewhere"))
 }
 
-fn stop_message(stop: Option<Stop>, Left { count, or_more }: Left) -> String {
+fn stop_message(stop: Option<Stop>, Left { count, or_more }: Left, in_job: bool) -> String {
     let cause = match stop {
         Some(Stop::Budget) => "by --max-requests",
         Some(Stop::Failure) => "by --on-failure abort",
@@ -300,5 +309,8 @@ fn stop_message(stop: Option<Stop>, Left { count, or_more }: Left) -> String {
         None => "at a limit",
     };
     let unread = if or_more { " and the rest of the input" } else { "" };
-    format!("stopped {cause}, with {}{unread} left", console::counted(count, "request"))
+    let count = console::counted(count, "request");
+    // An earlier run may have done some of the lines that this one did not get to.
+    let (most, next) = if in_job { ("up to ", "; the same command goes on") } else { ("", "") };
+    format!("stopped {cause}, with {most}{count}{unread} left{next}")
 }

@@ -52,13 +52,14 @@ pub struct Output {
     options: OutputOptions,
     stdout: BufWriter<File>,
     on_terminal: bool,
-    line: Vec<u8>,
+    /// Whether a saved body must outlast a power cut.
+    durable: bool,
     /// Who has each path that a request named, by the path's hash.
     claimed: HashMap<u64, Fingerprint>,
 }
 
 impl Output {
-    pub fn new(format: Format, options: &OutputOptions) -> Result<Self, Fatal> {
+    pub fn new(format: Format, options: &OutputOptions, durable: bool) -> Result<Self, Fatal> {
         if let Some(folder) = &options.output_dir {
             let made = fs::create_dir_all(folder);
             made.map_err(|error| Fatal::unusable("--output-dir", folder, error))?;
@@ -69,7 +70,7 @@ impl Output {
             options: options.clone(),
             on_terminal: stdout.is_terminal(),
             stdout: BufWriter::with_capacity(64 << 10, stdout),
-            line: Vec::new(),
+            durable,
             claimed: HashMap::default(),
         })
     }
@@ -114,7 +115,7 @@ impl Output {
     }
 
     /// A request's own path, unless it leaves the output folder or another request has it.
-    fn claim(&mut self, path: &Path, request: &Request) -> Result<PathBuf, Failure> {
+    pub fn claim(&mut self, path: &Path, request: &Request) -> Result<PathBuf, Failure> {
         let folder = self.options.output_dir.as_deref().unwrap_or(Path::new(""));
         let path = path_inside(folder, path).map_err(bad_path)?;
         let key = self.claimed.hasher().hash_one(path.strip_prefix(".").unwrap_or(&path));
@@ -134,7 +135,7 @@ impl Output {
             (Destination::File(download), step) => Ok(match step {
                 Sink::Begin { offset, validator } => download.sink.begin(offset, validator),
                 Sink::Data(bytes) => download.sink.write(&bytes),
-                Sink::Commit => download.sink.commit(false),
+                Sink::Commit => download.sink.commit(self.durable),
                 Sink::Abort => download.sink.abort(),
                 Sink::Exchange(_) => Ok(()),
             }?),
@@ -156,19 +157,20 @@ impl Output {
         steps.into_iter().try_for_each(|step| self.stream(to, step))
     }
 
-    /// Tells how a request ended.
+    /// Appends a request's record to `line`. Where there are no records, a failure is a message.
     pub fn record(
-        &mut self,
+        &self,
         label: &Label,
         destination: &Destination,
         outcome: &Outcome,
         more: &impl Serialize,
-    ) -> Result<(), Fatal> {
+        line: &mut Vec<u8>,
+    ) {
         if !self.prints_records() {
             if let Err(failure) = &outcome.result {
                 console::say(format_args!("{} ({})", describe(label, failure), failure.kind));
             }
-            return Ok(());
+            return;
         }
         let (path, with_body) = match (&outcome.result, destination) {
             (Ok(_), Destination::File(download)) => (Some(download.path.as_path()), false),
@@ -176,17 +178,17 @@ impl Output {
             (Ok(_), _) | (Err(_), Destination::Nowhere) => (None, false),
             (Err(failure), _) => (None, self.handed_over(failure).is_some()),
         };
-        Record { label, outcome, path, with_body }.write(more, &mut self.line);
-        self.print_line()
+        Record { label, outcome, path, with_body }.write(more, line);
     }
 
-    /// Tells of a request that could not be made. For a single request, that is bad usage.
-    pub fn refusal(&mut self, label: &Label, failure: &Failure) -> Result<(), Fatal> {
+    /// The record of a request that could not be made. For a single request, that is bad usage.
+    pub fn refusal(&self, label: &Label, failure: &Failure) -> Result<Vec<u8>, Fatal> {
         if !self.prints_records() {
             return Err(Fatal::Usage(describe(label, failure)));
         }
-        label.write_refusal(failure, &mut self.line);
-        self.print_line()
+        let mut line = Vec::new();
+        label.write_refusal(failure, &mut line);
+        Ok(line)
     }
 
     pub fn flush(&mut self) -> Result<(), Fatal> {
@@ -194,11 +196,8 @@ impl Output {
     }
 
     /// Every record leaves through here.
-    fn print_line(&mut self) -> Result<(), Fatal> {
-        let written = self.stdout.write_all(&self.line);
-        self.line.clear();
-        self.line.shrink_to(1 << 20);
-        written.map_err(Fatal::output)
+    pub fn print(&mut self, record: &[u8]) -> Result<(), Fatal> {
+        self.stdout.write_all(record).map_err(Fatal::output)
     }
 
     /// A terminal gets no control characters but those that lay text out.

@@ -85,6 +85,13 @@ impl Label {
         out.extend_from_slice(b"}\n");
     }
 
+    /// Appends the record of a request that may have been sent, and of which no more is known.
+    pub fn write_doubt(&self, failure: &Failure, out: &mut Vec<u8>) {
+        self.open_record(out);
+        field(out, r#","ok":false,"tries":1,"elapsed_ms":0,"bytes":0,"failure":"#, failure);
+        out.extend_from_slice(b",\"may_have_acted\":true}\n");
+    }
+
     fn open_record(&self, out: &mut Vec<u8>) {
         match &self.id {
             Id::None => return field(out, r#"{"url":"#, &self.url),

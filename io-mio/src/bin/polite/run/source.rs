@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use politeness::{Answer, Outcome, Question, Request};
 use politeness_mio::RetryPolicy;
+use politeness_mio::job::Key;
 
 use super::output::Destination;
 use super::{Label, Left, Run};
@@ -55,14 +56,16 @@ pub struct Task<N> {
     pub needs_body: bool,
     /// A policy in place of the run's.
     pub policy: Option<Arc<dyn RetryPolicy>>,
+    /// What the job knows it by, if there is a job.
+    pub key: Option<Key>,
     pub note: N,
 }
 
 impl Task<()> {
     /// The task, with a note.
     pub fn noting<N>(self, note: N) -> Task<N> {
-        let Self { request, label, path, needs_body, policy, note: () } = self;
-        Task { request, label, path, needs_body, policy, note }
+        let Self { request, label, path, needs_body, policy, key, note: () } = self;
+        Task { request, label, path, needs_body, policy, key, note }
     }
 }
 
@@ -70,6 +73,7 @@ impl Task<()> {
 pub struct Done<N> {
     pub label: Label,
     pub outcome: Outcome,
+    pub key: Option<Key>,
     pub note: N,
     pub(super) destination: Destination,
 }

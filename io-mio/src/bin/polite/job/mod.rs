@@ -1,0 +1,220 @@
+//! `--job`: which requests earlier runs have settled, and what this one leaves to the next.
+
+use std::time::SystemTime;
+
+use foldhash::HashSet;
+use http::header::CONTENT_TYPE;
+use politeness::{Config, Failure, FailureKind, Outcome, Request, log, site_name};
+use politeness_mio::Batch;
+use politeness_mio::job::{Change, Entry, Job, JobError, Key, State, Tally};
+use url::Position;
+
+use crate::console::counted;
+use crate::exit::{Exit, Fatal};
+use crate::options::Options;
+use crate::run::{Id, Label, Task};
+
+/// A run's dealings with its job.
+pub struct Journal {
+    job: Job,
+    config: Config,
+    retry_failed: bool,
+    /// The requests that are with the door, so that a repeated line is not made twice.
+    under_way: HashSet<Key>,
+    later: Later,
+}
+
+/// The requests that this run had to leave to a later one, because of their sites.
+#[derive(Clone, Copy, Debug, Default)]
+struct Later {
+    count: u64,
+    first: Option<SystemTime>,
+}
+
+/// What is to be done about a request.
+pub enum Standing {
+    /// Make it.
+    Due,
+    /// Nothing: this run has it already.
+    Repeated,
+    /// Report that an earlier run died while sending it.
+    InDoubt,
+    /// Nothing: an earlier run left it so.
+    Settled(Entry),
+}
+
+/// How the whole job stands at the end of a run.
+pub struct Balance {
+    tally: Tally,
+    later: Later,
+}
+
+impl Journal {
+    /// `None` without `--job`.
+    pub fn open(options: &Options, config: &Config) -> Result<Option<Self>, Fatal> {
+        let retry_failed = options.job.retry_failed == Some(true);
+        let Some(folder) = &options.job.job else {
+            let lone = || Fatal::usage("--retry-failed needs --job, which knows what failed");
+            return if retry_failed { Err(lone()) } else { Ok(None) };
+        };
+        Ok(Some(Self {
+            job: Job::open(folder)?,
+            config: config.clone(),
+            retry_failed,
+            under_way: HashSet::default(),
+            later: Later::default(),
+        }))
+    }
+
+    pub fn job(&self) -> &Job {
+        &self.job
+    }
+
+    /// Tells the door of the waits that sites asked earlier runs for.
+    pub fn restore_holds(&self, batch: &mut Batch) -> Result<(), Fatal> {
+        self.job.holds()?.into_iter().for_each(|(site, until)| batch.hold(site, until));
+        Ok(())
+    }
+
+    pub fn standing(&self, key: Key, request: &Request) -> Result<Standing, Fatal> {
+        if self.under_way.contains(&key) {
+            return Ok(Standing::Repeated);
+        }
+        let Some(entry) = self.job.get(key)? else { return Ok(Standing::Due) };
+        Ok(match entry.state {
+            _ if entry.is_new => Standing::Repeated,
+            State::Waiting => Standing::Due,
+            State::Failed if self.retry_failed => Standing::Due,
+            State::Acted if self.retry_failed && self.may_repeat(request) => Standing::Due,
+            State::Acting if self.may_repeat(request) => Standing::Due,
+            State::Acting => Standing::InDoubt,
+            _ => Standing::Settled(entry),
+        })
+    }
+
+    pub fn may_repeat(&self, request: &Request) -> bool {
+        self.config.may_repeat(request)
+    }
+
+    pub fn retries_failures(&self) -> bool {
+        self.retry_failed
+    }
+
+    pub fn started(&mut self, key: Key) {
+        self.under_way.insert(key);
+    }
+
+    /// Notes a request as sent, with the record that stands if no other follows. It must wait for
+    /// [`Job::sync`].
+    pub fn about_to_act(&self, key: Key, label: &Label) -> Result<(), Fatal> {
+        self.put(key, State::Acting, &[], &doubt(label).1)
+    }
+
+    /// A request was stopped, and has certainly not acted.
+    pub fn withdrawn(&mut self, key: Key) -> Result<(), Fatal> {
+        self.under_way.remove(&key);
+        match self.job.get(key)? {
+            Some(entry) if entry.state == State::Acting => self.put(key, State::Waiting, &[], &[]),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn ended(
+        &mut self,
+        key: Key,
+        outcome: &Outcome,
+        note: &[u8],
+        record: &[u8],
+    ) -> Result<(), Fatal> {
+        self.under_way.remove(&key);
+        let state = State::after(outcome);
+        self.later.count += u64::from(state == State::Waiting);
+        if let Err(Failure { kind: FailureKind::Deferred, retry_at: Some(at), .. }) = outcome.result
+        {
+            self.later.first = Some(self.later.first.map_or(at, |first| first.min(at)));
+            self.job.hold(site_name(&outcome.url), at)?;
+        }
+        self.put(key, state, note, record)
+    }
+
+    /// Keeps the record of input that is no request, and says whether it is news.
+    pub fn refused(&self, record: &[u8]) -> Result<bool, Fatal> {
+        let key = Key::of([record]);
+        let is_news = self.job.get(key)?.is_none();
+        self.put(key, State::Refused, &[], record).map(|()| is_news)
+    }
+
+    pub fn put(&self, key: Key, state: State, note: &[u8], record: &[u8]) -> Result<(), Fatal> {
+        Ok(self.job.apply([Change { key, state, note, record }])?)
+    }
+
+    /// Writes the results. If the run `saw_all` its input, lines that were mended lose their records.
+    pub fn close(self, saw_all: bool) -> Result<Balance, Fatal> {
+        if saw_all {
+            self.job.forget_earlier_refusals()?;
+        }
+        Ok(Balance { tally: self.job.close()?, later: self.later })
+    }
+}
+
+impl Balance {
+    /// The exit code, given the one that this run alone would have.
+    pub fn exit(&self, of_run: Exit) -> Exit {
+        match of_run {
+            Exit::Success | Exit::Failures if self.later.count > 0 => Exit::WorkLeft,
+            Exit::Success if self.tally.failed + self.tally.waiting > 0 => Exit::Failures,
+            other => other,
+        }
+    }
+
+    /// The lines for the closing summary.
+    pub fn lines(&self) -> impl Iterator<Item = String> {
+        let Tally { done, failed, .. } = self.tally;
+        let remedy = if failed > 0 { "; --retry-failed tries the failures again" } else { "" };
+        let totals = format!("the job so far: {done} done, {failed} failed{remedy}");
+        let later = (self.later.count > 0).then(|| {
+            let when = self.later.first.map(|at| format!("after {}", log::timestamp(at)));
+            let (left, when) = (counted(self.later.count, "request"), when.as_deref());
+            format!("{left} left to wait; run the same command {}", when.unwrap_or("later"))
+        });
+        [totals].into_iter().chain(later)
+    }
+}
+
+/// What a job knows a task by: what it asks for, its own id and its own path. Its line, its
+/// settings and the run's headers are no part of that, nor is a password.
+pub fn key_of<N>(task: &Task<N>) -> Key {
+    let Task { request, label, path, .. } = task;
+    let url = &request.url;
+    let id = match &label.id {
+        Id::Json(id) => id,
+        Id::None | Id::Line(_) => "",
+    };
+    let user = request.credentials.as_ref().map_or(url.username(), |login| &login.user);
+    let place = &url[Position::BeforeHost..Position::AfterQuery];
+    let texts = [request.method.as_str(), url.scheme(), user, place, id].map(str::as_bytes);
+    let path = path.as_ref().map_or(&[][..], |path| path.as_os_str().as_encoded_bytes());
+    // Whether a request has a type of its own depends on the run's headers.
+    let mut headers = Vec::from_iter(request.headers.iter().filter(|own| own.0 != CONTENT_TYPE));
+    headers.sort_by_key(|(name, _)| name.as_str());
+    let headers = headers.into_iter().flat_map(|(name, value)| [name.as_ref(), value.as_bytes()]);
+    Key::of(texts.into_iter().chain([path, &request.body]).chain(headers))
+}
+
+/// The failure and the record of a request whose run died while sending it.
+pub fn doubt(label: &Label) -> (Failure, Vec<u8>) {
+    let message = "it may have been sent: its run ended before an answer was saved. \
+                   It is not sent again unless it is marked idempotent";
+    let (failure, mut record) = (Failure::new(FailureKind::Cancelled, message), Vec::new());
+    label.write_doubt(&failure, &mut record);
+    (failure, record)
+}
+
+impl From<JobError> for Fatal {
+    fn from(error: JobError) -> Self {
+        match error {
+            JobError::Disk { .. } => Self::local(error),
+            _ => Self::usage(error),
+        }
+    }
+}

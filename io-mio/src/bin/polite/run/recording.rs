@@ -1,0 +1,87 @@
+//! How a run tells of each request: to the job, if there is one, and then to standard output.
+
+use politeness::{Answer, Failure, RequestId, Ticket};
+use politeness_mio::job::State;
+use serde::Serialize;
+
+use super::{Done, Label, Run, Task};
+use crate::exit::Fatal;
+use crate::job::{self, Journal, Standing};
+
+impl<N> Run<N> {
+    pub fn journal(&self) -> Option<&Journal> {
+        self.journal.as_ref()
+    }
+
+    /// Asks the job whether `task` is to be started, and gives it a key unless it has one. A
+    /// request that is in doubt is reported here.
+    pub fn consult<T>(&mut self, task: &mut Task<T>) -> Result<Standing, Fatal> {
+        let Some(journal) = &self.journal else { return Ok(Standing::Due) };
+        let key = task.key.unwrap_or_else(|| job::key_of(task));
+        task.key = Some(key);
+        let standing = journal.standing(key, &task.request)?;
+        match (&standing, &task.path) {
+            (Standing::InDoubt, _) => {
+                let (failure, record) = job::doubt(&task.label);
+                journal.put(key, State::Acted, &[], &record)?;
+                self.count_failure(&task.label, &failure);
+                self.output.print(&record)?;
+            }
+            // Its file is still its own, for another request to be refused.
+            (Standing::Settled(_), Some(path)) => drop(self.output.claim(path, &task.request)),
+            _ => {}
+        }
+        Ok(standing)
+    }
+
+    /// Records the failure of a request that cannot be made.
+    pub fn refuse(&mut self, label: &Label, failure: &Failure) -> Result<(), Fatal> {
+        let record = self.output.refusal(label, failure)?;
+        if self.journal.as_ref().map_or(Ok(true), |journal| journal.refused(&record))? {
+            self.count_failure(label, failure);
+            self.output.print(&record)?;
+        }
+        Ok(())
+    }
+
+    /// Writes and counts a record, with the fields of `more`, a struct or `()`. A job keeps `note`
+    /// with it, for later runs.
+    pub fn record(
+        &mut self,
+        done: &Done<N>,
+        more: &impl Serialize,
+        note: &[u8],
+    ) -> Result<(), Fatal> {
+        match &done.outcome.result {
+            Ok(response) => self.summary.success(response),
+            Err(failure) => self.count_failure(&done.label, failure),
+        }
+        self.output.record(&done.label, &done.destination, &done.outcome, more, &mut self.line);
+        if let (Some(journal), Some(key)) = (&mut self.journal, done.key) {
+            journal.ended(key, &done.outcome, note, &self.line)?;
+        }
+        let printed = self.output.print(&self.line);
+        self.line.clear();
+        self.line.shrink_to(1 << 20);
+        printed
+    }
+
+    pub(super) fn note_act(&mut self, id: RequestId, ticket: Ticket) -> Result<(), Fatal> {
+        if let (Some(journal), Some(open)) = (&self.journal, self.open.get(&id))
+            && let Some(key) = open.key
+        {
+            journal.about_to_act(key, &open.label)?;
+            self.about_to_act.push(ticket);
+        }
+        Ok(())
+    }
+
+    /// One wait for the disk serves all the requests that are about to act.
+    pub(super) fn let_act(&mut self) -> Result<(), Fatal> {
+        if let Some(journal) = self.journal.as_ref().filter(|_| !self.about_to_act.is_empty()) {
+            journal.job().sync()?;
+        }
+        self.about_to_act.drain(..).for_each(|ticket| self.batch.answer(ticket, Answer::GoAhead));
+        Ok(())
+    }
+}
