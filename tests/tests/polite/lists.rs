@@ -96,7 +96,7 @@ fn a_co_process_answers_each_line_before_the_next() {
     let stage = Stage::new();
     let site = stage.site().with("*", |hit| ok(hit.body.clone()));
     let mut polite = stage.quick("fetch -i -").start();
-    polite.send("{");
+    polite.send("{unfinished");
     assert_eq!(polite.record()["failure"]["kind"], "invalid_request");
     for word in ["one", "two"] {
         polite.send(json!({"url": site.url("/"), "body": word}));

@@ -13,7 +13,7 @@ pub mod values;
 use std::path::PathBuf;
 use std::{env, mem};
 
-use clap::{ArgMatches, Args};
+use clap::{ArgMatches, Args, FromArgMatches};
 pub use groups::*;
 pub use keys::{KeyError, Keys, as_flags, remedy};
 
@@ -64,7 +64,10 @@ impl Options {
         update(&mut self.door.host.request, flags)?;
         update(&mut self.door.host.limits, flags)?;
         update(&mut self.door.run, flags)?;
-        update(&mut self.door.cache, flags)?;
+        // Given after a sub-command, a global flag reaches us without its group.
+        if flags.ids().any(|id| id == "cache_dir") {
+            self.door.cache.update_from_arg_matches(flags)?;
+        }
         update(&mut self.body, flags)?;
         update(&mut self.output, flags)?;
         update(&mut self.job, flags)?;
