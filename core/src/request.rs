@@ -187,7 +187,7 @@ pub fn parse_header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue)
     let name = HeaderName::try_from(name.trim()).map_err(|_| {
         invalid("a header's name must be one word of ASCII letters, digits and dashes")
     })?;
-    let value = HeaderValue::from_str(value.trim_matches([' ', '\t']))
+    let value = HeaderValue::from_bytes(value.trim_matches([' ', '\t']).as_bytes())
         .map_err(|_| invalid(format!("the {name} header has a line break or control character")))?;
     Ok((name, value))
 }

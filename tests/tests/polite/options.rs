@@ -10,8 +10,8 @@ fn nothing_is_sent_without_a_user_agent() {
     nameless().run().exits(2).says("--user-agent");
     nameless().args(["-A", " "]).run().exits(2).says("--user-agent");
     assert_eq!(site.connections(), 0);
-    nameless().args(["-H", "user-agent: by-header/1"]).run().exits(0);
-    assert!(site.hits().iter().all(|hit| hit.header("user-agent") == Some("by-header/1")));
+    nameless().args(["-H", "user-agent: by-header/1 (Zoë)"]).run().exits(0);
+    assert!(site.hits().iter().all(|hit| hit.header("user-agent") == Some("by-header/1 (Zoë)")));
 }
 
 #[test]
