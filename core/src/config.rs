@@ -101,7 +101,8 @@ impl Config {
         let user_agent = user_agent.trim();
         Ok(Self {
             robots_agent: Agent::from_user_agent(user_agent).ok_or(ConfigError::UserAgent)?,
-            user_agent: HeaderValue::from_bytes(user_agent.as_bytes()).map_err(|_| ConfigError::UserAgent)?,
+            user_agent: HeaderValue::from_bytes(user_agent.as_bytes())
+                .map_err(|_| ConfigError::UserAgent)?,
             from: None,
             defaults: Settings::default(),
             limits: Limits::default(),

@@ -42,14 +42,17 @@ pub(super) fn encode(request: &Outgoing) -> Encoded {
     line(&mut out, "Host", headers.get(HOST).map_or(authority.as_bytes(), |host| host.as_bytes()));
 
     let mut own_codings = Some("gzip, deflate, br, zstd");
-    let mut closes = false;
+    // Some proxies read only a connection's first request, and pass the rest to the site as they
+    // are, with the proxy's password.
+    let once = request.reuse == Reuse::Never || proxy.is_some_and(|via| via.credentials.is_some());
+    let mut closes = once;
     for (name, value) in headers.iter() {
         match *name {
             HOST | CONTENT_LENGTH | TRANSFER_ENCODING => continue,
             PROXY_AUTHORIZATION if proxy.is_none_or(|proxy| proxy.credentials.is_some()) => {
                 continue;
             }
-            CONNECTION if request.reuse == Reuse::Never => continue,
+            CONNECTION if once => continue,
             CONNECTION => {
                 closes |= tokens(value.as_bytes()).any(|t| t.eq_ignore_ascii_case(b"close"));
             }
@@ -63,9 +66,8 @@ pub(super) fn encode(request: &Outgoing) -> Encoded {
     if let Some(codings) = own_codings {
         line(&mut out, "Accept-Encoding", codings.as_bytes());
     }
-    if request.reuse == Reuse::Never {
+    if once {
         line(&mut out, "Connection", b"close");
-        closes = true;
     }
     if let Some(proxy) = proxy {
         authorize(&mut out, proxy);

@@ -77,5 +77,6 @@ fn tinyproxy_forwards_and_tunnels_for_the_right_password() {
     assert_eq!(plain.connections() + secure.connections(), 0);
     fetch("pw").exits(0);
     assert!(plain.pages()[0].headers["via"].contains("tinyproxy"));
-    assert_eq!(secure.pages()[0].header("proxy-authorization"), None);
+    let hits = [plain.hits(), secure.hits()].concat();
+    assert!(hits.iter().all(|hit| hit.header("proxy-authorization").is_none()));
 }

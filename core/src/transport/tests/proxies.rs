@@ -11,6 +11,11 @@ fn through(kind: ProxyKind, host: &str, url: &str) -> Outgoing {
     Outgoing { proxy: Some(Arc::new(proxy)), ..public_only(get(url)) }
 }
 
+/// Forwarded on a connection that is kept, which one with a password is not.
+fn without_password(url: &str) -> Outgoing {
+    Outgoing { proxy: Some(Arc::new("10.0.0.8".parse().unwrap())), ..public_only(get(url)) }
+}
+
 /// A rig whose try 1 has reached the proxy, and what it said first.
 fn greeted(request: Outgoing) -> (Rig, Vec<u8>) {
     let mut rig = Rig::new();
@@ -27,11 +32,12 @@ fn plain_http_is_forwarded_on_a_connection_of_its_own() {
     let text = rig.begin(2, through(ProxyKind::Http, "10.0.0.8", SITE));
     assert!(text.starts_with("GET http://203.0.113.1/ HTTP/1.1\r\nHost: 203.0.113.1\r\n"));
     assert!(text.contains("\r\nProxy-Authorization: Basic dTpwdw==\r\n"));
-    rig.receive(1, OK).drain();
+    rig.receive(1, OK).expect("2 head 200, 2 body 2, close c1, 2 end");
     assert_eq!(rig.head.peer, None);
-    rig.send(3, through(ProxyKind::Http, "10.0.0.8", SITE)).expect("write c1");
-    rig.flush(1);
-    rig.receive(1, "HTTP/1.1 407 Who\r\n\r\n").expect("3 written, close c1, 3 ProxyDenied sent");
+    rig.complete(3, without_password(SITE));
+    rig.send(4, without_password(SITE)).expect("write c2");
+    rig.flush(2);
+    rig.receive(2, "HTTP/1.1 407 Who\r\n\r\n").expect("4 written, close c2, 4 ProxyDenied sent");
 }
 
 #[test]
@@ -122,7 +128,7 @@ fn a_proxys_unknown_name_is_not_the_sites() {
 #[test]
 fn behind_a_proxy_the_guard_judges_what_the_url_shows() {
     let mut rig = Rig::new();
-    let request = through(ProxyKind::Http, "10.0.0.8", "http://localhost/");
+    let request = without_password("http://localhost/");
     rig.complete(1, Outgoing { reach: Reach::Anywhere, ..request.clone() });
     rig.send(2, request).expect("2 PrivateAddress unsent");
 }
