@@ -18,6 +18,7 @@ pub mod backlog;
 pub mod cache;
 mod client;
 pub mod cookies;
+pub mod crawl;
 pub mod download;
 mod event_loop;
 pub mod job;
@@ -25,6 +26,7 @@ mod net;
 pub mod netrc;
 pub mod policy;
 mod pool;
+pub mod warc;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -137,6 +137,7 @@ impl Crawl {
                 document.change = (gone && earlier.is_some()).then_some(Change::Gone);
                 note.version = earlier.filter(|_| !gone);
                 let (end, skip) = match failure.kind {
+                    FailureKind::Deferred | FailureKind::SiteDown => (End::Deferred, None),
                     _ if self.starts.contains(&flight.key) => (End::Failed, None),
                     FailureKind::Robots => (End::Disallowed, Some(Skip::Robots)),
                     FailureKind::PrivateAddress => (End::Private, Some(Skip::Private)),

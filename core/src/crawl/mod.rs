@@ -51,7 +51,9 @@ pub use self::options::{Filter, Options};
 use self::origins::{Errand, Origin, origin_key};
 pub use self::read::{MAX_LISTED, MAX_LISTING_SIZE, Page, Role, Signals, Warning};
 use self::scope::Scope;
-pub use self::store::{Contents, Entry, Mark, MemoryQueue, Notes, Queue, Seen, Stage, Stores};
+pub use self::store::{
+    Contents, Earlier, Entry, Mark, MemoryQueue, Notes, Queue, Seen, Stage, Stores,
+};
 pub use self::summary::{Budget, Skip, Summary};
 use self::traps::Traps;
 pub use self::traps::{MAX_DEPTH, MAX_REPEATS};

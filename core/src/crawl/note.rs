@@ -30,6 +30,8 @@ pub struct Note {
 pub(super) enum End {
     Read,
     Failed,
+    /// Its site was down or asked for a long wait, so the next run asks again.
+    Deferred,
     /// A redirect, followed or not.
     Moved(String),
     Disallowed,

@@ -13,7 +13,11 @@ impl Crawl {
     /// The note of `key`, unless the URL is to be asked for all the same.
     pub(super) fn settled_note(&mut self, key: Key) -> io::Result<Option<Note>> {
         let Some(notes) = &mut self.stores.notes else { return Ok(None) };
-        Ok(notes.get(key)?.filter(|note| !(self.options.retry_failed && note.end == End::Failed)))
+        Ok(notes.get(key)?.filter(|note| match note.end {
+            End::Deferred => false,
+            End::Failed => !self.options.retry_failed,
+            _ => true,
+        }))
     }
 
     pub(super) fn put_note(&mut self, key: Key, note: impl FnOnce() -> Note) -> io::Result<()> {
@@ -57,11 +61,8 @@ impl Crawl {
 
     /// Queues the pages of the earlier crawl that no link has led to.
     pub(super) fn queue_unlinked(&mut self) -> io::Result<()> {
-        let mut last = None;
-        while let Some(earlier) = &mut self.stores.earlier
-            && let Some((key, note)) = earlier.after(last)?
-        {
-            last = Some(key);
+        let Some(mut earlier) = self.stores.earlier.take() else { return Ok(()) };
+        let queued = earlier.each(&mut |key, note| {
             let wanted = match note.role {
                 Role::Page => true,
                 Role::Asset => self.options.assets,
@@ -75,8 +76,10 @@ impl Crawl {
                     None,
                 )?;
             }
-        }
-        Ok(())
+            Ok(())
+        });
+        self.stores.earlier = Some(earlier);
+        queued
     }
 }
 

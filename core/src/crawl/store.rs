@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
-use std::ops::Bound;
 use std::sync::Arc;
 
 use url::Url;
@@ -79,8 +78,14 @@ pub trait Notes: Send {
     fn get(&mut self, key: Key) -> io::Result<Option<Note>>;
     /// Replaces the note under `key`.
     fn put(&mut self, key: Key, note: &Note) -> io::Result<()>;
-    /// The note after `key`, or the first, in an order that does not change.
-    fn after(&mut self, key: Option<Key>) -> io::Result<Option<(Key, Note)>>;
+}
+
+/// The [`Notes`] that an earlier crawl left.
+pub trait Earlier: Send {
+    /// The note under `key`.
+    fn get(&mut self, key: Key) -> io::Result<Option<Note>>;
+    /// Shows `visit` every note, until it fails.
+    fn each(&mut self, visit: &mut dyn FnMut(Key, &Note) -> io::Result<()>) -> io::Result<()>;
 }
 
 /// The stores of one crawl.
@@ -94,7 +99,7 @@ pub struct Stores {
     /// This crawl's notes. A crawl with a depth limit needs them, and makes its own if given none.
     pub notes: Option<Box<dyn Notes>>,
     /// The notes of an earlier crawl, against which to mark each [`Change`](super::Change).
-    pub earlier: Option<Box<dyn Notes>>,
+    pub earlier: Option<Box<dyn Earlier>>,
 }
 
 impl Stores {
@@ -171,10 +176,15 @@ impl Notes for BTreeMap<Key, Note> {
         self.insert(key, note.clone());
         Ok(())
     }
+}
 
-    fn after(&mut self, key: Option<Key>) -> io::Result<Option<(Key, Note)>> {
-        let start = key.map_or(Bound::Unbounded, Bound::Excluded);
-        Ok(self.range((start, Bound::Unbounded)).next().map(|(key, note)| (*key, note.clone())))
+impl Earlier for BTreeMap<Key, Note> {
+    fn get(&mut self, key: Key) -> io::Result<Option<Note>> {
+        Notes::get(self, key)
+    }
+
+    fn each(&mut self, visit: &mut dyn FnMut(Key, &Note) -> io::Result<()>) -> io::Result<()> {
+        self.iter().try_for_each(|(key, note)| visit(*key, note))
     }
 }
 
@@ -186,10 +196,6 @@ impl<N: Notes> Notes for Arc<std::sync::Mutex<N>> {
 
     fn put(&mut self, key: Key, note: &Note) -> io::Result<()> {
         self.lock().map_err(poisoned)?.put(key, note)
-    }
-
-    fn after(&mut self, key: Option<Key>) -> io::Result<Option<(Key, Note)>> {
-        self.lock().map_err(poisoned)?.after(key)
     }
 }
 

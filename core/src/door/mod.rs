@@ -118,6 +118,11 @@ impl Politeness {
         }
     }
 
+    /// Its configuration.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
     /// Keeps cookies in `jar`. Without one, none are kept.
     #[must_use]
     pub fn with_cookies(self, jar: Box<dyn CookieJar>) -> Self {

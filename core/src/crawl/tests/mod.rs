@@ -142,6 +142,6 @@ impl Run {
 }
 
 fn noting(notes: &Notebook, earlier: Option<&Notebook>) -> Stores {
-    let boxed = |notes: &Notebook| Box::new(notes.clone()) as Box<dyn Notes>;
-    Stores { notes: Some(boxed(notes)), earlier: earlier.map(boxed), ..Stores::in_memory(1) }
+    let earlier = earlier.map(|notes| Box::new(notes.lock().unwrap().clone()) as _);
+    Stores { notes: Some(Box::new(notes.clone())), earlier, ..Stores::in_memory(1) }
 }

@@ -1,0 +1,66 @@
+//! The heads of HTTP messages, as they go into an archive.
+
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, HOST, TRANSFER_ENCODING};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use politeness::{Outgoing, Redacted};
+use url::Position;
+
+pub(super) fn request(request: &Outgoing) -> Vec<u8> {
+    let target = Redacted::text(&request.url[Position::BeforePath..Position::AfterQuery]);
+    let mut head = format!("{} {target} HTTP/1.1\r\n", request.method).into_bytes();
+    if !request.headers.contains_key(HOST) {
+        line(
+            &mut head,
+            "",
+            &HOST,
+            request.url[Position::BeforeHost..Position::AfterPort].as_bytes(),
+        );
+    }
+    for (name, value) in request.headers.iter() {
+        redacted(&mut head, "", name, value);
+    }
+    head.extend(b"\r\n");
+    head
+}
+
+/// The head for a body of `length` bytes that has lost its framing, and perhaps its coding. Headers
+/// that no longer describe it are renamed, so that a reader does not undo either again.
+pub(super) fn response(
+    status: StatusCode,
+    headers: &HeaderMap,
+    length: usize,
+    decoded: bool,
+) -> Vec<u8> {
+    let reason = status.canonical_reason().unwrap_or("Unknown");
+    let mut head = format!("HTTP/1.1 {} {reason}\r\n", status.as_str()).into_bytes();
+    let length = length.to_string();
+    let mut has_length = false;
+    for (name, value) in headers {
+        let holds = match *name {
+            TRANSFER_ENCODING => false,
+            CONTENT_ENCODING => !decoded,
+            CONTENT_LENGTH => *value == length,
+            _ => true,
+        };
+        has_length |= holds && name == CONTENT_LENGTH;
+        redacted(&mut head, if holds { "" } else { "x-archive-orig-" }, name, value);
+    }
+    if !has_length {
+        line(&mut head, "", &CONTENT_LENGTH, length.as_bytes());
+    }
+    head.extend(b"\r\n");
+    head
+}
+
+/// A value without secrets keeps its bytes, whatever their encoding.
+fn redacted(head: &mut Vec<u8>, prefix: &str, name: &HeaderName, value: &HeaderValue) {
+    let clean = Redacted::header(name, value);
+    let is_same = clean.as_str() == String::from_utf8_lossy(value.as_bytes());
+    line(head, prefix, name, if is_same { value.as_bytes() } else { clean.as_str().as_bytes() });
+}
+
+fn line(head: &mut Vec<u8>, prefix: &str, name: &HeaderName, value: &[u8]) {
+    for part in [prefix.as_bytes(), name.as_ref(), b": ", value, b"\r\n"] {
+        head.extend(part);
+    }
+}
