@@ -80,7 +80,7 @@ pub(crate) fn entry(
         let kept = if redacted.as_str() == text {
             Ok(value.clone())
         } else {
-            redacted.as_str().try_into()
+            HeaderValue::from_bytes(redacted.as_str().as_bytes())
         };
         if let Ok(kept) = kept {
             let _ = headers.try_append(name, kept);
@@ -104,9 +104,9 @@ pub(crate) fn entry(
 pub(crate) fn response(mut entry: Entry, url: Arc<Url>, source: Source) -> Response {
     if url.query().is_some() {
         for value in entry.headers.values_mut() {
-            let text = value.to_str().ok().filter(|text| lacks_secret(text));
-            if let Some(Ok(restored)) = text.map(|text| HeaderValue::try_from(restore(text, &url)))
-            {
+            let text = str::from_utf8(value.as_bytes()).ok().filter(|text| lacks_secret(text));
+            let restored = text.map(|text| restore(text, &url).into_bytes());
+            if let Some(Ok(restored)) = restored.map(HeaderValue::try_from) {
                 *value = restored;
             }
         }

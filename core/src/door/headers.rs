@@ -60,7 +60,7 @@ impl Job {
 
     /// Whether a redirect has led from https to plain http, where a host's secrets must not follow.
     pub fn is_downgraded(&self) -> bool {
-        is_downgrade(&self.request.url, &self.hop.url)
+        self.hop.after_https && self.hop.url.scheme() == "http"
     }
 }
 

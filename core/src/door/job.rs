@@ -73,11 +73,19 @@ pub(super) struct Hop {
     pub count: u32,
     /// A redirect turned the request into a GET without a body.
     pub became_get: bool,
+    /// An earlier hop was to an https URL.
+    pub after_https: bool,
 }
 
 impl Hop {
     pub fn first(request: &Request) -> Self {
-        Self { url: request.url.clone(), reach: request.reach, count: 0, became_get: false }
+        Self {
+            url: request.url.clone(),
+            reach: request.reach,
+            count: 0,
+            became_get: false,
+            after_https: false,
+        }
     }
 }
 

@@ -91,6 +91,7 @@ impl Politeness {
             reach: response.reach,
             count: job.hop.count + 1,
             became_get: job.hop.became_get || becomes_get,
+            after_https: job.hop.after_https || job.hop.url.scheme() == "https",
         };
         let entry = self.entry_for(slot, &response);
         self.move_to(slot, hop);

@@ -87,7 +87,10 @@ impl Politeness {
             Some(slot) => (&self.jobs[slot].settings, self.jobs[slot].tries.failures()),
             None => (&self.sites[site].profile.settings, 0),
         };
-        let transient = settings.is_transient(&head);
+        // The user's idea of a page to try again must not turn robots.txt into "no rules".
+        let is_rules = job.is_some_and(|slot| self.jobs[slot].is_robots_txt())
+            && !super::robots::is_unreachable(head.status);
+        let transient = !is_rules && settings.is_transient(&head);
         let overloaded =
             matches!(head.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE);
         // Some APIs say "slow down" with a 403.

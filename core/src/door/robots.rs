@@ -10,7 +10,7 @@ use super::job::{Job, Purpose, Slot, State};
 use super::site::{OriginKey, SiteKey};
 use crate::robots::{MAX_SIZE, Rules};
 use crate::{
-    Failure, FailureKind, Moment, Reach, Report, Request, Response, Settings, Ticket, cache,
+    Failure, FailureKind, Moment, Rate, Reach, Report, Request, Response, Settings, Ticket, cache,
 };
 
 /// How long rules last (RFC 9309, section 2.4).
@@ -146,7 +146,7 @@ impl Politeness {
         let agent = self.sites[key].agent.as_ref().unwrap_or(&self.config.robots_agent);
         let failure = match read(result, agent) {
             Ok(rules) => {
-                self.learn_rules(key, rules);
+                self.learn_rules(key, rules, &fetch.request);
                 None
             }
             Err(failure) => Some(failure),
@@ -174,15 +174,18 @@ impl Politeness {
         }
     }
 
-    fn learn_rules(&mut self, key: OriginKey, rules: Rules) {
+    fn learn_rules(&mut self, key: OriginKey, rules: Rules, fetch: &Request) {
         let origin = &mut self.sites[key];
         origin.crawl_delay = rules.crawl_delay().unwrap_or_default();
         let site = origin.site;
         let delays = self.sites[site].origins.iter().map(|&origin| self.sites[origin].crawl_delay);
         let delay = delays.max().unwrap_or_default();
-        // Under a pause of a day or more, rules must last until a page has had its turn.
-        let pause = self.sites[site].profile.pause(&self.sites[site].profile.settings).max(delay);
-        let until = self.now.mono + LIFETIME.max(pause.saturating_mul(2));
+        // At a request a day or slower, rules must last until a page has had its turn.
+        let profile = &self.sites[site].profile;
+        let own = fetch.settings.as_ref().and_then(|settings| settings.pause);
+        let pause = own.unwrap_or(profile.pause(&profile.settings)).max(delay);
+        let gap = profile.limits.rates().iter().map(Rate::interval).fold(pause, Duration::max);
+        let until = self.now.mono + LIFETIME.max(gap.saturating_mul(2));
         self.sites[key].robots = Robots::Known(Arc::new(rules), until);
         if delay > std::mem::replace(&mut self.sites[site].crawl_delay, delay) {
             self.withdraw_unwritten(site);
@@ -200,15 +203,18 @@ impl Politeness {
     }
 }
 
+/// Whether this status for robots.txt leaves its rules unknown.
+pub(super) fn is_unreachable(status: StatusCode) -> bool {
+    status == StatusCode::TOO_MANY_REQUESTS || status.as_u16() >= 500
+}
+
 /// The rules that the end of a request for robots.txt stands for, or the failure of those who wait.
 fn read(result: Result<Response, Failure>, agent: &crate::robots::Agent) -> Result<Rules, Failure> {
     let failure = match result {
         Ok(response) => return Ok(Rules::parse(&response.body, agent)),
         Err(failure) => failure,
     };
-    let unwell = failure
-        .status()
-        .is_some_and(|status| status == StatusCode::TOO_MANY_REQUESTS || status.as_u16() >= 500);
+    let unwell = failure.status().is_some_and(is_unreachable);
     let kind = match failure.kind {
         FailureKind::Http | FailureKind::Blocked if unwell => FailureKind::RobotsUnreachable,
         FailureKind::Http | FailureKind::Blocked | FailureKind::Redirect => {

@@ -139,6 +139,14 @@ impl Sites {
     pub fn new(config: &Config, seed: u64) -> Self {
         let named =
             config.hosts.iter().map(|(name, host)| (name.to_owned(), Profile::new(config, host)));
+        // A mirror takes the pace of the host that it mirrors, but none of its secrets.
+        let mirrors = config.mirrors.iter().filter_map(|(alias, name)| {
+            let (_, host) = config.hosts.governing(name)?;
+            let settings = Settings { pause: host.settings.pause, ..Settings::default() };
+            let pace =
+                HostConfig { settings, limits: host.limits.clone(), ..HostConfig::default() };
+            Some((alias.clone(), Profile::new(config, &pace)))
+        });
         Self {
             sites: Slab::new(),
             origins: Slab::new(),
@@ -147,18 +155,15 @@ impl Sites {
             origins_by_name: map(seed),
             groups_by_name: map(seed),
             general: Profile::new(config, &HostConfig::default()),
-            named: named.collect(),
+            named: mirrors.chain(named).collect(),
             idle: BTreeSet::new(),
             forgotten_answer: None,
         }
     }
 
     pub fn profile(&self, config: &Config, host: &str) -> &Arc<Profile> {
-        config
-            .hosts
-            .governing(host)
-            .and_then(|(name, _)| self.named.get(name))
-            .unwrap_or(&self.general)
+        let name = config.hosts.governing(host).map_or(host, |(name, _)| name);
+        self.named.get(name).unwrap_or(&self.general)
     }
 
     pub fn find(&self, name: &str) -> Option<SiteKey> {
