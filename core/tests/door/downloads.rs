@@ -1,0 +1,134 @@
+//! Streamed bodies, and going on with one that was cut.
+
+use crate::prelude::*;
+
+const FILE: Delivery = Delivery::File { partial: None, cacheable: false };
+
+fn tagged(body: &str) -> Reply {
+    ok(body).header("etag", "\"v1\"")
+}
+
+fn rest(range: &str, body: &str) -> Reply {
+    let range = format!("bytes {range}");
+    status(206).header("content-range", &range).header("etag", "\"v1\"").body(body)
+}
+
+fn download(delivery: Delivery, replies: impl IntoIterator<Item = Reply>) -> World {
+    let mut world = World::new(|_| {});
+    world.on("a.test/", replies).want(changed(get("a.test/"), |it| it.delivery = delivery)).run();
+    world
+}
+
+#[test]
+fn only_the_successful_body_reaches_the_sink() {
+    let replies = [status(500).body("no"), redirect(302, "/").body("no"), ok("ab").body("cd")];
+    let world = download(FILE, replies);
+    assert_eq!(world.sunk(), "begin 0, ab, cd, commit");
+    assert_eq!((world.response(0).length, world.response(0).body.len()), (4, 0));
+}
+
+#[test]
+fn a_discarded_body_is_only_counted() {
+    let world = download(Delivery::Discard, [ok("abc")]);
+    assert_eq!(
+        (world.response(0).length, world.response(0).body.len(), world.sink.len()),
+        (3, 0, 0)
+    );
+}
+
+#[test]
+fn a_cut_body_goes_on_and_a_try_that_advanced_is_not_counted() {
+    for delivery in [FILE, Delivery::Stream] {
+        let cut = [tagged("a"), rest("1-4/5", "b"), rest("2-4/5", "c"), rest("3-4/5", "d")];
+        let world = download(delivery, cut.map(Reply::cut).into_iter().chain([rest("4-4/5", "e")]));
+        assert!(world.sunk().ends_with("begin 3, d, abort, begin 4, e, commit"));
+        assert_eq!(world.sent_header("range")[..3], ["", "bytes=1-", "bytes=2-"]);
+        assert_eq!(world.sent_header("if-range")[1], "\"v1\"");
+        assert_eq!(world.sent_header("accept-encoding")[1], "identity");
+        assert_eq!((world.outcome(0).tries, world.response(0).length), (1, 5));
+    }
+}
+
+#[test]
+fn tries_that_get_no_further_are_counted() {
+    let world = download(FILE, [tagged("ab").cut()]);
+    assert_eq!((world.sent.len(), world.failure(0).kind), (4, FailureKind::Incomplete));
+}
+
+#[test]
+fn a_download_that_keeps_advancing_ends_when_the_server_breaks_the_protocol() {
+    let world = download(FILE, [tagged("ab").cut(), rest("2-3/4", "cdef")]);
+    assert_eq!(world.ends(), "30 protocol");
+    assert!(world.sunk().ends_with("abort"));
+}
+
+#[test]
+fn a_later_run_goes_on_from_a_partial_file() {
+    let first = download(FILE, [tagged("ab").cut(), status(404)]);
+    let Sink::Begin { validator: Some(validator), .. } = first.sink[0].clone() else { panic!() };
+    let partial = Some(Box::new(Partial { length: 2, validator }));
+    let world = download(Delivery::File { partial, cacheable: true }, [rest("2-3/4", "cd")]);
+    assert_eq!(world.sunk(), "begin 2, cd, commit");
+}
+
+#[test]
+fn without_a_strong_validator_or_with_a_coding_a_file_starts_over_and_a_pipe_fails() {
+    let weak = ok("ab").header("etag", "W/\"v1\"");
+    for first in [ok("ab"), weak, tagged("ab").header("content-encoding", "gzip")] {
+        let replies = [first.cut(), ok("abcd")];
+        let file = download(FILE, replies.clone());
+        assert_eq!(file.sunk(), "begin 0, ab, abort, begin 0, abcd, commit");
+        assert_eq!(file.sent_header("range"), ["", ""]);
+        assert_eq!(download(Delivery::Stream, replies).ends(), "0 incomplete");
+    }
+}
+
+#[test]
+fn an_answer_that_does_not_fit_starts_a_file_over_and_never_reaches_a_pipe() {
+    let other = status(206).header("content-range", "bytes 2-3/4").header("etag", "\"v2\"");
+    let coded = rest("2-3/4", "XX").header("content-encoding", "gzip");
+    for second in
+        [rest("1-3/4", "XXX"), other.body("XX"), coded, status(416), status(206), ok("abcd")]
+    {
+        let replies = [tagged("ab").cut(), second, ok("abcd")];
+        let file = download(FILE, replies.clone());
+        assert_eq!(file.sunk(), "begin 0, ab, abort, begin 0, abcd, commit");
+        let pipe = download(Delivery::Stream, replies);
+        assert_eq!(
+            (pipe.sunk(), pipe.ends()),
+            ("begin 0, ab, abort".into(), "30 incomplete".into())
+        );
+    }
+}
+
+#[test]
+fn a_range_that_stops_short_is_no_success() {
+    let world = download(FILE, [tagged("a").cut(), rest("1-2/4", "bc"), rest("3-3/4", "d")]);
+    assert_eq!(world.sunk(), "begin 0, a, abort, begin 1, bc, abort, begin 3, d, commit");
+}
+
+#[test]
+fn a_part_is_a_success_only_if_the_caller_asked_for_one() {
+    let mut world = World::new(|_| {});
+    world.serve(|_| rest("0-1/4", "ab")).get("a.test/");
+    world.want(get("a.test/").header("range", "bytes=0-1").unwrap());
+    assert_eq!(world.run().ends(), "0 incomplete, 2 ok");
+}
+
+#[test]
+fn a_resumed_download_is_not_cached_as_if_its_end_were_all() {
+    let mut world = World::new(|config| config.defaults.cache = Some(cache::Mode::Use));
+    world.on("a.test/", [tagged("ab").cut(), rest("2-3/4", "cd")]);
+    world.want(changed(get("a.test/"), |it| it.delivery = Delivery::Stream)).run();
+    assert_eq!((world.ends(), world.writes.len()), ("30 ok".into(), 0));
+}
+
+#[test]
+fn an_archive_gets_every_complete_exchange() {
+    let mut world = World::with_robots(|_| {});
+    world.on("a.test/", [ok("half").cut(), status(500), redirect(302, "/next").body("moved")]);
+    world.want(changed(get("a.test/"), |it| it.asks.exchanges = true)).run();
+    assert_eq!(world.sunk(), "exchange 500, exchange 302, exchange 200");
+    let Sink::Exchange(hop) = &world.sink[1] else { panic!() };
+    assert_eq!((&hop.body[..], hop.time), (&b"moved"[..], wall(92.0)));
+}

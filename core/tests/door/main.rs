@@ -1,0 +1,36 @@
+//! The door, driven through its public interface in virtual time.
+
+mod backlogs;
+mod cache;
+mod cancellation;
+mod cookies;
+mod downloads;
+mod flows;
+mod health;
+mod limits;
+mod logs;
+mod misuse;
+mod pace;
+mod passwords;
+mod private_addresses;
+mod proxies;
+mod redirects;
+mod retries;
+mod robots;
+mod sizes;
+mod status;
+mod verdicts;
+
+mod reply;
+mod world;
+
+/// What every test uses.
+mod prelude {
+    pub use std::sync::{Arc, Mutex};
+
+    pub use http::{Method, StatusCode};
+    pub use politeness::*;
+
+    pub use crate::reply::*;
+    pub use crate::world::*;
+}

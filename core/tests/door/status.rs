@@ -1,0 +1,40 @@
+//! What the caller can ask about the door.
+
+use crate::prelude::*;
+
+#[test]
+fn it_counts_requests_and_remembers_the_last_failure() {
+    let mut world = World::with_robots(|_| {});
+    world.on("a.test/0", [status(500), ok("")]).on("a.test/1", [status(404)]);
+    world.get_pages("a.test", 3).until(10.0);
+    let site = world.door.site("a.test").unwrap();
+    assert_eq!((site.unfinished, site.next_turn), (1, Some((moment(32.0), Wait::Backoff))));
+    assert_eq!((world.door.unfinished(), world.door.is_idle()), (1, false));
+    let tally = world.run().door.site("a.test").unwrap().tally;
+    assert_eq!([tally.sent, tally.failed_tries, tally.succeeded, tally.failed], [5, 1, 2, 1]);
+    assert_eq!(world.door.sent(), 5);
+    assert_eq!(world.door.last_failure().unwrap().message, "HTTP 404");
+}
+
+#[test]
+fn a_site_tells_its_pause_latency_and_next_turn() {
+    let mut world = World::with_robots(|_| {});
+    world.on("a.test/robots.txt", [ok("User-agent: *\nCrawl-delay: 9").after(1.0)]);
+    let site = world.get("a.test/").until(2.0).door.site("a.test").unwrap();
+    assert_eq!((site.pause, site.latency), (secs(9.0), secs(0.5)));
+    assert_eq!(site.next_turn, Some((moment(10.0), Wait::CrawlDelay)));
+}
+
+#[test]
+fn it_says_which_limit_governs_a_url_and_how_many_slots_are_held() {
+    let mut world =
+        World::new(|config| config.hosts.insert("A.test", HostConfig::unlimited()).unwrap());
+    world.serve(|_| ok("").after(5.0)).get("x.a.test/ y.a.test/ b.test/ b.test/").until(1.0);
+    let governing = |world: &World, text| {
+        let it = world.door.governing(&url(text));
+        (it.name, it.pause, it.held)
+    };
+    assert_eq!(governing(&world, "z.a.test/"), ("a.test".into(), secs(0.0), 2));
+    assert_eq!(governing(&world, "b.test/"), ("b.test".into(), secs(2.0), 1));
+    assert_eq!(governing(world.run(), "z.a.test/").2, 0);
+}
