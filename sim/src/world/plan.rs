@@ -103,10 +103,14 @@ fn groups(rng: &mut Rng, web: &Web, config: &mut Config, terms: &mut Terms) {
     }
     // The more specific name comes later, and so takes its hosts over.
     for name in ["a.test", "api.a.test", "b.test"] {
-        if !one_in(rng, 3) || config.mirrors.values().any(|mirrored| mirrored == name) {
+        if !one_in(rng, 3) {
             continue;
         }
-        let own = site_terms(rng);
+        let mut own = site_terms(rng);
+        if config.mirrors.values().any(|mirrored| mirrored == name) {
+            // A mirror takes its pace from this entry, but nothing else, and terms are by site.
+            own.robots = terms.general.robots;
+        }
         let (settings, limits) = site_config(&own);
         let mut entry = HostConfig { settings, limits, ..HostConfig::default() };
         terms.named.insert(name.into(), own);

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use politeness::Config;
 use politeness::transport::TransportConfig;
+use politeness::{Config, HostConfig};
 use politeness_sim::world::{Errand, RobotsFile, Script, Site, Web};
-use politeness_sim::{Terms, Weather, World};
+use politeness_sim::{SiteTerms, Terms, Weather, World, check, net};
 
 pub const SECOND: Duration = Duration::from_secs(1);
 
@@ -39,4 +39,18 @@ pub fn calm(urls: &[&str]) -> World {
         weather: Weather::default(),
         limit: SECOND * 600,
     }
+}
+
+#[test]
+fn a_mirror_keeps_the_pause_of_the_host_that_it_mirrors() {
+    let mut world = calm(&["http://a.test/page/1", "http://b.test/page/1", "http://b.test/page/2"]);
+    let mut slow = HostConfig::default();
+    slow.settings.pause = Some(SECOND * 5);
+    let config = &mut world.scripts[0].config;
+    config.hosts.insert("a.test", slow).unwrap();
+    config.mirrors.insert("b.test".into(), "a.test".into());
+    let terms = SiteTerms { pause: SECOND * 5, ..world.terms.general.clone() };
+    world.terms.named.insert("a.test".into(), terms);
+    world.terms.members.insert("b.test".into(), "a.test".into());
+    assert_eq!(check::all(&net::run(&world).trace), []);
 }
