@@ -49,6 +49,7 @@ impl Display for Seen {
                 shown(f, &sent.headers, &["range", "if-none-match", "authorization"])
             }
             Self::FirstByte(id) => write!(f, "sender  x{id} first byte"),
+            Self::Dropped(id) => write!(f, "sender  x{id} lost its connection"),
             Self::HeadRead(id) => write!(f, "sender  x{id} head"),
             Self::Ended { exchange, whole: true } => write!(f, "sender  x{exchange} complete"),
             Self::Ended { exchange, whole: false } => write!(f, "sender  x{exchange} closed early"),

@@ -86,6 +86,8 @@ pub enum Seen {
     FirstByte(u64),
     /// The sender read the whole head of this exchange's answer.
     HeadRead(u64),
+    /// The connection of this exchange ended from the far side.
+    Dropped(u64),
     /// The sender was done with this exchange.
     Ended {
         /// Which.

@@ -42,6 +42,10 @@ impl Body {
         self.length - self.offset
     }
 
+    pub fn take_held(&mut self) -> Option<Bytes> {
+        self.held.take().map(Held::into_bytes)
+    }
+
     fn in_memory(&self) -> usize {
         self.held.as_ref().map_or(0, Held::len) + self.wire.len()
     }
@@ -94,7 +98,7 @@ impl Held {
 
 #[derive(Debug, Default)]
 pub(super) struct Memory {
-    used: usize,
+    pub used: usize,
     /// The one body that reads on while the budget is spent, so that something always finishes.
     favoured: Option<PermitId>,
     paused: VecDeque<PermitId>,
@@ -119,12 +123,16 @@ impl Politeness {
         };
         let for_caller =
             if success && !asks.judge { job.request.delivery == Delivery::Memory } else { shown };
-        let for_cache = success && offset == 0 && job.stores();
+        let for_cache = success && job.stores();
         let limit = job.settings.max_size(streams && !asks.exchanges);
         if streams {
             self.begin_download(slot, &heard.head, offset);
         }
-        let held = (for_caller || for_cache).then_some(Held::Piece(Bytes::new()));
+        let start = match offset {
+            0 => (for_caller || for_cache).then(Bytes::new),
+            _ => self.jobs[slot].take_copy(),
+        };
+        let held = start.map(Held::Piece);
         Ok(Body {
             heard,
             offset,
@@ -176,7 +184,7 @@ impl Politeness {
             held.push(bytes, || body.promised().unwrap_or(0).min(MAX_RESERVE) as usize);
             if body.streams && body.length > MAX_HELD_BODY {
                 self.memory.used -= held.len();
-                self.warn_not_cached(slot);
+                self.warn_not_cached(slot, &format!("is over {MAX_HELD_BODY} bytes"));
             } else {
                 body.held = Some(held);
             }

@@ -333,11 +333,8 @@ impl Politeness {
         }
     }
 
-    pub(super) fn warn_not_cached(&mut self, slot: Slot) {
+    pub(super) fn warn_not_cached(&mut self, slot: Slot, why: &str) {
         let url = Redacted::url(&self.jobs[slot].hop.url);
-        self.warn(format!(
-            "{url} is over {} bytes, so it is not cached",
-            crate::settings::MAX_HELD_BODY
-        ));
+        self.warn(format!("{url} {why}, so it is not cached"));
     }
 }

@@ -1,12 +1,13 @@
 //! Streamed bodies, and going on with one that was cut.
 
+use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 
 use super::Politeness;
 use super::body::Body;
 use super::job::{Job, Slot};
 use crate::header::range;
-use crate::{Delivery, Head, Partial, Sink};
+use crate::{Delivery, Head, Partial, Response, Sink};
 
 /// What a job's sink holds.
 #[derive(Debug)]
@@ -19,6 +20,9 @@ pub(super) struct Download {
     furthest: u64,
     /// What proves that more bytes belong to the same body.
     validator: Option<HeaderValue>,
+    /// The cache's copy of a body that was cut: the headers that it began with and, between tries,
+    /// its bytes. Those count against the memory budget.
+    copy: Option<(HeaderMap, Bytes)>,
 }
 
 impl Download {
@@ -32,7 +36,7 @@ impl Download {
             let Partial { length, validator } = *partial;
             (length, Some(validator))
         });
-        Some(Box::new(Self { rewinds, length, furthest: length, validator }))
+        Some(Box::new(Self { rewinds, length, furthest: length, validator, copy: None }))
     }
 }
 
@@ -98,6 +102,17 @@ impl Job {
         }
     }
 
+    /// Hands over the cache's copy of what the sink holds, if there is one.
+    pub fn take_copy(&mut self) -> Option<Bytes> {
+        Some(std::mem::take(&mut self.download.as_mut()?.copy.as_mut()?.1))
+    }
+
+    /// The response that the server would have given, had the body that `rest` ends not been cut.
+    pub fn uncut(&mut self, rest: &Response) -> Option<Response> {
+        let (headers, _) = self.download.as_mut()?.copy.take()?;
+        Some(Response { status: StatusCode::OK, headers, ..rest.clone() })
+    }
+
     /// Gives up on what the sink holds. Returns whether asking for the whole body can help.
     pub fn start_over(&mut self) -> bool {
         let helps = self.resumption().is_some() && !self.has_delivered();
@@ -110,6 +125,9 @@ impl Job {
 
 impl Politeness {
     pub(super) fn begin_download(&mut self, slot: Slot, head: &Head, offset: u64) {
+        if offset == 0 {
+            self.drop_copy(slot);
+        }
         let job = &mut self.jobs[slot];
         let is_page = head.status == StatusCode::OK && job.method() == Method::GET;
         let Some(download) = &mut job.download else { return };
@@ -123,14 +141,36 @@ impl Politeness {
     }
 
     /// Tells the sink that a body broke off. Returns whether the download got further by it.
-    pub(super) fn break_off(&mut self, slot: Slot, body: &Body) -> bool {
+    pub(super) fn break_off(&mut self, slot: Slot, body: &mut Body) -> bool {
         let job = &mut self.jobs[slot];
         let Some(download) = job.download.as_mut().filter(|_| body.streams) else { return false };
         download.length = body.length;
         let further = body.length > download.furthest;
         download.furthest = download.furthest.max(body.length);
-        let advanced = further && job.resumption().is_some();
+        let resumes = job.resumption().is_some();
+        self.keep_copy(slot, body, resumes);
         self.sink(slot, Sink::Abort);
-        advanced
+        further && resumes
+    }
+
+    /// Keeps what was held for the cache, so that a download which goes on is still stored.
+    fn keep_copy(&mut self, slot: Slot, body: &mut Body, resumes: bool) {
+        let Some(download) = &mut self.jobs[slot].download else { return };
+        let earlier = download.copy.take();
+        let Some(bytes) = body.take_held().filter(|_| resumes) else { return };
+        if self.memory.used + bytes.len() > self.config.memory_budget {
+            return self.warn_not_cached(slot, "was cut while memory was short");
+        }
+        self.memory.used += bytes.len();
+        let headers = earlier.map_or_else(|| body.heard.head.headers.clone(), |copy| copy.0);
+        download.copy = Some((headers, bytes));
+    }
+
+    pub(super) fn drop_copy(&mut self, slot: Slot) {
+        let download = self.jobs[slot].download.as_mut();
+        if let Some((_, bytes)) = download.and_then(|download| download.copy.take()) {
+            self.memory.used -= bytes.len();
+            self.resume_bodies();
+        }
     }
 }

@@ -227,10 +227,10 @@ impl Politeness {
         // The write may be on its way even if it has not been reported.
         let job = &mut self.jobs[slot];
         job.tries.may_have_acted |= !job.is_repeatable();
-        if let Some(body) =
+        if let Some(mut body) =
             self.detach(permit, Some(&Failure::new(FailureKind::Cancelled, "cancelled")))
         {
-            self.break_off(slot, &body);
+            self.break_off(slot, &mut body);
         }
         self.abort(permit);
     }

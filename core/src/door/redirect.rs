@@ -73,8 +73,11 @@ impl Politeness {
         if allowed {
             return self.follow(slot, *redirect);
         }
-        // To this caller the redirect is the answer, and it must be so again offline.
-        self.store(slot, &redirect.response);
+        // To this caller the redirect is the answer, and it must be so again offline. One that leads
+        // back to itself is left out: it would replace the page with a loop.
+        if redirect.target != redirect.response.url {
+            self.store(slot, &redirect.response);
+        }
         self.finish(slot, Ok(redirect.response));
     }
 

@@ -206,7 +206,8 @@ impl Politeness {
     fn deliver(&mut self, slot: Slot, candidate: Candidate) {
         let Candidate { mut response, whole, streamed, .. } = candidate;
         if whole && response.status.is_success() {
-            self.store(slot, &response);
+            let uncut = if streamed { self.jobs[slot].uncut(&response) } else { None };
+            self.store(slot, uncut.as_ref().unwrap_or(&response));
         }
         let job = &self.jobs[slot];
         if job.request.delivery != Delivery::Memory {

@@ -164,7 +164,7 @@ impl Politeness {
     ) {
         let Some(slot) = self.flights.get(&permit).and_then(|flight| flight.job) else { return };
         let mut prospect = prospect.unwrap_or(Prospect { acted: true, ..Prospect::default() });
-        if let Some(body) = self.detach(permit, Some(&failure)) {
+        if let Some(mut body) = self.detach(permit, Some(&failure)) {
             let job = &self.jobs[slot];
             let needed = job.is_success(&body.heard)
                 || (job.request.asks.judge && !job.follows(&body.heard.head));
@@ -172,7 +172,7 @@ impl Politeness {
                 // The head has said all that matters.
                 return self.conclude(slot, permit, Received::head_only(body.heard));
             }
-            prospect.advanced = self.break_off(slot, &body) && prospect.transient;
+            prospect.advanced = self.break_off(slot, &mut body) && prospect.transient;
             prospect.not_before = body.heard.not_before;
             let Head { status, headers, .. } = body.heard.head;
             let answer = Response::new(

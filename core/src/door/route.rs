@@ -209,6 +209,7 @@ impl Politeness {
             self.abandon(permit);
         }
         let state = self.leave(slot);
+        self.drop_copy(slot);
         self.unwatch_cache(slot);
         self.settle_cookies(slot, false);
         self.depart(slot);

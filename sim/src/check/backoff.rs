@@ -50,15 +50,16 @@ fn failures(job: &Job, exchanges: &[&Exchange]) -> Vec<(At, Option<Duration>)> {
         let rejected = job.rejected.iter().any(|at| {
             exchange.ended.is_some_and(|ended| ended < *at) && next.is_none_or(|n| *at < n.written)
         });
-        // Bytes that are no answer show a kept connection to be stale as well as silence does.
-        let unanswered = exchange.first_byte.is_none() || exchange.reply.is_none();
+        // Bytes that are no answer show a kept connection to be stale as well as its end does.
+        let unanswered = exchange.first_byte.map_or(exchange.dropped, |_| exchange.reply.is_none());
         let stale = exchange.reused && unanswered && !repeated;
         repeated = stale;
         failures.extend(match exchange.heard() {
             Some((at, reply)) if matches!(reply.status.as_u16(), 429 | 500 | 502..=504) => {
                 Some((at, retry_after(reply)))
             }
-            Some((at, _)) if rejected => Some((at, None)),
+            // After a redirect or a 304, what was rejected came from the cache, and cost no try.
+            Some((at, reply)) if rejected && !reply.status.is_redirection() => Some((at, None)),
             Some((_, reply)) if exchange.whole || !reply.status.is_success() => None,
             Some(_) if is_resumed(job, exchange, next.copied()) => None,
             None if stale => None,

@@ -34,6 +34,7 @@ pub struct Exchange<'a> {
     pub head: Option<At>,
     pub ended: Option<At>,
     pub whole: bool,
+    pub dropped: bool,
 }
 
 impl<'a> Exchange<'a> {
@@ -153,6 +154,7 @@ impl<'a> Index<'a> {
             head: None,
             ended: None,
             whole: false,
+            dropped: false,
         });
     }
 
@@ -181,6 +183,7 @@ impl<'a> Index<'a> {
             }
             Seen::Replied(id, reply) => self.exchanges[*places.get(id)?].reply = Some(reply),
             Seen::FirstByte(id) => self.exchanges[*places.get(id)?].first_byte = Some(at),
+            Seen::Dropped(id) => self.exchanges[*places.get(id)?].dropped = true,
             Seen::HeadRead(id) => self.exchanges[*places.get(id)?].head = Some(at),
             Seen::Ended { exchange, whole } => {
                 let exchange = &mut self.exchanges[*places.get(exchange)?];

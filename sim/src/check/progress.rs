@@ -26,10 +26,12 @@ pub fn check(index: &Index, findings: &mut Findings) {
     let excuses = Excuses::new(index);
     let known = Known::new(index);
     let own_pause = index.jobs.values().filter_map(|job| job.want.pause).max().unwrap_or_default();
-    for (site, exchanges) in index.sites() {
+    for (site, mut exchanges) in index.sites() {
+        exchanges.sort_by_key(|exchange| exchange.began);
         let terms = index.terms.of(site);
         let intervals = terms.rates.iter().map(|rate| rate.period / rate.count);
-        let delays = exchanges.iter().filter_map(|e| known.rules(e)).map(|(_, rules)| rules.delay);
+        let origins: BTreeSet<_> = exchanges.iter().map(|exchange| &exchange.origin).collect();
+        let delays = origins.into_iter().map(|origin| known.longest_delay(origin));
         let longest = intervals.chain(delays).fold(terms.pause.max(own_pause), Duration::max);
         if !terms.adaptive {
             turns(index, &exchanges, longest + index.terms.lateness, &excuses, findings);

@@ -61,6 +61,15 @@ impl Known {
         self.follow(&format!("{}/robots.txt", exchange.origin), exchange.began, 0)
     }
 
+    /// The longest Crawl-delay that `origin` was ever seen to have.
+    pub fn longest_delay(&self, origin: &str) -> Duration {
+        let url = format!("{origin}/robots.txt");
+        let end = At { time: Duration::MAX, order: 0 };
+        let changes = self.0.get(&url).into_iter().flatten().map(|(at, _)| *at).chain([end]);
+        let editions = changes.filter_map(|before| self.follow(&url, before, 0));
+        editions.map(|(_, rules)| rules.delay).max().unwrap_or_default()
+    }
+
     fn follow(&self, url: &str, before: At, redirects: usize) -> Option<(At, RobotsTxt)> {
         match self.0.get(url)?.iter().rfind(|(at, _)| *at < before)? {
             (at, Answer::Rules(rules)) => Some((*at, rules.clone())),

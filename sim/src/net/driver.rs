@@ -255,7 +255,7 @@ impl Socket {
 
     fn end(&mut self, conn: ConnId, shared: &Shared, ending: Ending) -> Poll<NetEvent> {
         self.state = State::Ended;
-        self.line.borrow_mut().end(&mut shared.stage(), ending == Ending::Clean);
+        self.line.borrow_mut().lose(&mut shared.stage(), &ending);
         Poll::Ready(NetEvent::Closed(conn, ending))
     }
 }

@@ -28,7 +28,7 @@ struct Reading {
     read: usize,
     head_length: usize,
     length: usize,
-    ends_with_close: bool,
+    framing: Framing,
 }
 
 impl Line {
@@ -43,14 +43,14 @@ impl Line {
             self.exchange = Some(exchange);
             let (head_length, length) = (usize::MAX, usize::MAX);
             self.reading =
-                Some(Reading { exchange, read: 0, head_length, length, ends_with_close: false });
+                Some(Reading { exchange, read: 0, head_length, length, framing: Framing::Length });
         }
     }
 
     pub fn expect(&mut self, answer: &Encoded) {
         if let Some(reading) = &mut self.reading {
             (reading.head_length, reading.length) = (answer.head_length, answer.bytes.len());
-            reading.ends_with_close = answer.framing == Framing::Close;
+            reading.framing = answer.framing;
         }
     }
 
@@ -63,15 +63,28 @@ impl Line {
             stage.see(Seen::HeadRead(reading.exchange));
         }
         reading.read += count;
-        if reading.read == reading.length && !reading.ends_with_close {
+        if reading.read == reading.length && reading.framing != Framing::Close {
             self.end(stage, true);
         }
     }
 
-    /// Ends the exchange, if one is open. It is whole if all its bytes came, and in good order.
-    pub fn end(&mut self, stage: &mut Stage, orderly: bool) {
-        if let Some(Reading { exchange, read, length, .. }) = self.reading.take() {
-            stage.see(Seen::Ended { exchange, whole: orderly && read == length });
+    /// The far side has ended the connection.
+    pub fn lose(&mut self, stage: &mut Stage, ending: &Ending) {
+        let Some(reading) = &self.reading else { return };
+        stage.see(Seen::Dropped(reading.exchange));
+        let whole = match (reading.framing, reading.length - reading.read) {
+            (Framing::Close, 0) => *ending == Ending::Clean,
+            // The last chunk ends the body; only the empty line behind it is missing.
+            (Framing::Chunked, ..=2) => true,
+            _ => false,
+        };
+        self.end(stage, whole);
+    }
+
+    /// Ends the exchange, if one is open.
+    pub fn end(&mut self, stage: &mut Stage, whole: bool) {
+        if let Some(Reading { exchange, .. }) = self.reading.take() {
+            stage.see(Seen::Ended { exchange, whole });
         }
     }
 }

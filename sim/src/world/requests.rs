@@ -75,6 +75,9 @@ pub fn generate(rng: &mut Rng, web: &Web, config: Config, terms: &mut Terms) -> 
         (errand.want.cache, errand.settings().cache) = (mode, Some(setting));
         vary(rng, &mut errand, own_pauses);
         deliver(rng, &mut errand);
+        // The cache's copy of a stream that is cut has to wait in memory.
+        errand.want.replays &=
+            config.memory_budget > 1 << 20 || errand.want.destination == Destination::Memory;
         let time = ticks(rng, 0, span) + if again { ticks(rng, 0, 70) } else { Duration::ZERO };
         errands.push((time, errand));
     }

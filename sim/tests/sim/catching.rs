@@ -5,14 +5,14 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
 use politeness::cache::Mode;
-use politeness::{Backoff, Config, Settings};
+use politeness::{Backoff, Config};
 use politeness_sim::check::{self, Promise};
-use politeness_sim::world::{Errand, Quota, RobotsFile};
+use politeness_sim::world::{Quota, RobotsFile};
 use politeness_sim::{
     CacheMode, Destination, End, Rate, Secret, Seen, SinkStep, Trace, World, direct, net,
 };
 
-use crate::scenarios::{SECOND, calm};
+use crate::scenarios::{SECOND, calm, errand, in_turn, use_cache};
 
 const PAGES: &[&str] = &["http://a.test/page/1", "http://a.test/page/2", "http://b.test/page/1"];
 
@@ -60,23 +60,9 @@ fn catches_reply(promise: Promise, words: &str, status: u16, headers: &[(&'stati
     });
 }
 
-fn errand(world: &mut World, place: usize) -> &mut Errand {
-    &mut world.scripts[0].errands[place].1
-}
-
-fn use_cache(errand: &mut Errand, mode: Mode) {
-    errand.request.settings = Some(Settings { cache: Some(mode), ..Settings::default() }.into());
-}
-
 /// One page, stored and then asked for again in the given mode.
 fn twice(told: CacheMode, mode: Mode) -> World {
-    let mut world = calm(&["http://a.test/vary/1"; 2]);
-    world.scripts[0].errands[1].0 = SECOND * 5;
-    for (place, told, mode) in [(0, CacheMode::Use, Mode::Use), (1, told, mode)] {
-        errand(&mut world, place).want.cache = told;
-        use_cache(errand(&mut world, place), mode);
-    }
-    world
+    in_turn("http://a.test/vary/1", &[(CacheMode::Use, Mode::Use), (told, mode)])
 }
 
 #[test]

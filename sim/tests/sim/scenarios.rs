@@ -2,10 +2,14 @@
 
 use std::time::Duration;
 
+use politeness::cache::Mode;
 use politeness::transport::TransportConfig;
-use politeness::{Config, HostConfig};
+use politeness::{Config, Delivery, HostConfig, Settings};
 use politeness_sim::world::{Errand, RobotsFile, Script, Site, Web};
-use politeness_sim::{SiteTerms, Terms, Weather, World, check, net};
+use politeness_sim::{
+    CacheMode, Destination, End, Fault, Seen, SiteTerms, Source, Terms, Trace, Weather, World,
+    check, direct, net,
+};
 
 pub const SECOND: Duration = Duration::from_secs(1);
 
@@ -53,4 +57,60 @@ fn a_mirror_keeps_the_pause_of_the_host_that_it_mirrors() {
     world.terms.named.insert("a.test".into(), terms);
     world.terms.members.insert("b.test".into(), "a.test".into());
     assert_eq!(check::all(&net::run(&world).trace), []);
+}
+
+pub fn errand(world: &mut World, place: usize) -> &mut Errand {
+    &mut world.scripts[0].errands[place].1
+}
+
+pub fn use_cache(errand: &mut Errand, mode: Mode) {
+    errand.request.settings = Some(Settings { cache: Some(mode), ..Settings::default() }.into());
+}
+
+/// One request for `url` in each mode, far enough apart for each to end before the next.
+pub fn in_turn(url: &str, modes: &[(CacheMode, Mode)]) -> World {
+    let mut world = calm(&vec![url; modes.len()]);
+    for (place, (told, mode)) in modes.iter().enumerate() {
+        world.scripts[0].errands[place].0 = SECOND * 200 * place as u32;
+        errand(&mut world, place).want.cache = *told;
+        use_cache(errand(&mut world, place), *mode);
+    }
+    world
+}
+
+fn ending(trace: &Trace, request: u64) -> Option<(u16, Source)> {
+    trace.events.iter().find_map(|(_, seen)| match seen {
+        Seen::Finished(id, end) if *id == request => match **end {
+            End::Success { status, source, .. } => Some((status.as_u16(), source)),
+            End::Failure { .. } => None,
+        },
+        _ => None,
+    })
+}
+
+#[test]
+fn a_download_that_was_cut_and_went_on_is_cached_whole() {
+    let modes = [(CacheMode::Use, Mode::Use), (CacheMode::Only, Mode::Only)];
+    let mut world = in_turn("http://a.test/file/1", &modes);
+    errand(&mut world, 0).request.delivery = Delivery::Stream;
+    errand(&mut world, 0).want.destination = Destination::Stream;
+    world.weather = Weather { odds: [(Fault::Reset, 0.5)].into(), until: SECOND * 70 };
+    let traces = (0..20).map(|seed| direct::run(&World { seed, ..world.clone() }).trace);
+    let resumed: Vec<_> =
+        traces.filter(|trace| ending(trace, 1) == Some((206, Source::Network))).collect();
+    assert!(!resumed.is_empty());
+    for trace in resumed {
+        assert_eq!(check::all(&trace), []);
+        assert_eq!(ending(&trace, 2), Some((200, Source::Cache)));
+    }
+}
+
+#[test]
+fn a_declined_redirect_to_itself_is_not_cached() {
+    let mut world = in_turn("http://a.test/cookie/1", &[(CacheMode::Use, Mode::Use)]);
+    errand(&mut world, 0).request.asks.follow = true;
+    let traces = (0..40).map(|seed| direct::run(&World { seed, ..world.clone() }).trace);
+    let mut declined = traces.filter(|trace| ending(trace, 1) == Some((307, Source::Network)));
+    let events = declined.next().expect("the caller declines one redirect in five").events;
+    assert!(!events.iter().any(|(_, seen)| matches!(seen, Seen::CacheWrite(..))));
 }
