@@ -1,5 +1,6 @@
 //! A crawl's notes and fingerprints in a [`Job`].
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -14,29 +15,12 @@ const TAG: [u8; 8] = *b"crawled1";
 
 /// [`Notes`] and [`Contents`] in a job. Clones share one store.
 ///
-/// What is put waits in memory. After each document, and before each wait,
-/// [take](Self::take_unsaved) it and [apply](Job::apply) it in one piece, so that a page is done
-/// together with its links.
+/// What is put waits in memory, so that a page is done together with its record and its links: call
+/// [`save_before`](Self::save_before) for each document, and [`save`](Self::save) before each wait.
 #[derive(Clone)]
 pub struct JobNotes {
     job: Arc<Job>,
-    unsaved: Arc<Mutex<Unsaved>>,
-}
-
-/// What has been put in [`JobNotes`] and is not yet in the job.
-#[derive(Debug, Default)]
-pub struct Unsaved(std::collections::BTreeMap<job::Key, Vec<u8>>);
-
-impl Unsaved {
-    /// Takes out the note of a document, so that it can be saved with its state and record.
-    pub fn remove(&mut self, key: Key) -> (job::Key, Vec<u8>) {
-        (key_in_job(key), self.0.remove(&key_in_job(key)).unwrap_or_default())
-    }
-
-    /// The changes that save it, with no records.
-    pub fn changes(&self) -> impl Iterator<Item = Change<'_>> {
-        self.0.iter().map(|(&key, note)| Change { key, state: State::Done, note, record: b"" })
-    }
+    unsaved: Arc<Mutex<BTreeMap<job::Key, Vec<u8>>>>,
 }
 
 impl JobNotes {
@@ -45,9 +29,15 @@ impl JobNotes {
         Self { job, unsaved: Arc::default() }
     }
 
-    /// All that was put since the last call.
-    pub fn take_unsaved(&self) -> Unsaved {
-        std::mem::take(&mut lock(&self.unsaved))
+    /// Saves all that was put, but for the note of the document with `key`. That is given back, with
+    /// its key in the job, to be [applied](Job::apply) with the document's state and record.
+    ///
+    /// # Errors
+    /// As [`Job::apply`].
+    pub fn save_before(&self, key: Key) -> Result<(job::Key, Vec<u8>), JobError> {
+        let key = key_in_job(key);
+        let note = lock(&self.unsaved).remove(&key).unwrap_or_default();
+        self.save().map(|()| (key, note))
     }
 
     /// Saves all that was put, with no records.
@@ -55,12 +45,18 @@ impl JobNotes {
     /// # Errors
     /// As [`Job::apply`].
     pub fn save(&self) -> Result<(), JobError> {
-        let unsaved = self.take_unsaved();
-        if unsaved.0.is_empty() { Ok(()) } else { self.job.apply(unsaved.changes()) }
+        let unsaved = std::mem::take(&mut *lock(&self.unsaved));
+        let changes = unsaved.iter().map(|(&key, note)| Change {
+            key,
+            state: State::Done,
+            note,
+            record: b"",
+        });
+        if unsaved.is_empty() { Ok(()) } else { self.job.apply(changes) }
     }
 
     fn read(&self, key: job::Key) -> io::Result<Option<Vec<u8>>> {
-        match lock(&self.unsaved).0.get(&key) {
+        match lock(&self.unsaved).get(&key) {
             Some(note) => Ok(Some(note.clone())),
             None => Ok(self.job.get(key).map_err(io::Error::other)?.map(|entry| entry.note)),
         }
@@ -73,7 +69,7 @@ impl Notes for JobNotes {
     }
 
     fn put(&mut self, key: Key, note: &Note) -> io::Result<()> {
-        lock(&self.unsaved).0.insert(key_in_job(key), serde_json::to_vec(note)?);
+        lock(&self.unsaved).insert(key_in_job(key), serde_json::to_vec(note)?);
         Ok(())
     }
 }
@@ -83,7 +79,7 @@ impl Contents for JobNotes {
         let key = job::Key(content.to_le_bytes());
         let first = self.read(key)?;
         if first.is_none() {
-            lock(&self.unsaved).0.insert(key, url.into());
+            lock(&self.unsaved).insert(key, url.into());
         }
         Ok(first.map(|url| String::from_utf8_lossy(&url).into_owned()))
     }

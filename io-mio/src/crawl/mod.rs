@@ -27,7 +27,7 @@ use foldhash::HashMap;
 use politeness::crawl::{Crawl, Document, Options, Stores, Task};
 use politeness::{Answer, Moment, Question, Report, RequestId};
 
-pub use self::job::{EarlierJob, JobNotes, Unsaved};
+pub use self::job::{EarlierJob, JobNotes};
 pub use self::queue::DiskQueue;
 use self::scratch::Scratch;
 use crate::{Batch, Client};

@@ -147,8 +147,13 @@ impl Ledger {
         let mut select = self.db.prepare("SELECT state, record FROM entries ORDER BY row")?;
         let (mut rows, mut tally) = (select.query([])?, Tally::default());
         while let Some(row) = rows.next()? {
-            tally.count(row.get(0)?);
-            out.write_all(row.get_ref(1)?.as_bytes().map_err(rusqlite::Error::from)?)?;
+            let state = row.get(0)?;
+            let record = row.get_ref(1)?.as_bytes().map_err(rusqlite::Error::from)?;
+            // What is done and has no record is a note, and no request.
+            if state != State::Done || !record.is_empty() {
+                tally.count(state);
+            }
+            out.write_all(record)?;
         }
         Ok(tally)
     }

@@ -2,6 +2,8 @@
 
 mod cache_modes;
 mod courtesy;
+mod crawl_jobs;
+mod crawling;
 mod credentials;
 mod downloads;
 mod host_limits;
@@ -18,3 +20,4 @@ mod robots_command;
 mod sloppy_servers;
 mod stopping;
 mod verdicts;
+mod warc;

@@ -7,7 +7,8 @@ use crate::exit::{Exit, Fatal};
 use crate::input::{Chunk, Feed, Input, InputArgs, Line, Requests, Sites, Wanted};
 use crate::job::{Journal, Standing};
 use crate::options::{
-    BodyOptions, DoorOptions, Hooks, JobOptions, Options, OutputOptions, PagingOptions, Patterns,
+    BodyOptions, DoorOptions, Hooks, JobOptions, Options, OutputOptions, PageBudget, PagingOptions,
+    Patterns,
 };
 use crate::run::{self, Done, Format, Left, Run, Source, Supply, Task};
 use crate::setup::{Session, Verdicts};
@@ -30,6 +31,8 @@ pub struct Fetch {
     _hooks: Hooks,
     #[command(flatten)]
     _paging: PagingOptions,
+    #[command(flatten)]
+    _pages: PageBudget,
 }
 
 impl Fetch {

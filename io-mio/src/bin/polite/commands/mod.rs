@@ -1,6 +1,7 @@
 //! The command line, and a module for each command.
 
 mod cache;
+mod crawl;
 mod fetch;
 mod get;
 mod pages;
@@ -35,6 +36,8 @@ enum Command {
     Get(Box<get::Get>),
     /// Fetch many URLs, and print a JSON record for each
     Fetch(Box<fetch::Fetch>),
+    /// Follow links, sitemaps and feeds, and print a JSON record for each page
+    Crawl(Box<crawl::Crawl>),
     /// Say whether robots.txt allows each URL
     Robots(Box<robots::Robots>),
     /// Look after the cache
@@ -54,6 +57,7 @@ pub fn dispatch() -> Result<Exit, Fatal> {
     match Cli::from_arg_matches(&matches).map_err(Fatal::usage)?.command {
         Command::Get(get) => get.run(&options),
         Command::Fetch(fetch) => fetch.run(&options),
+        Command::Crawl(crawl) => crawl.run(&options),
         Command::Robots(robots) => robots.run(&options),
         Command::Cache(cache) => cache.run(&options),
     }

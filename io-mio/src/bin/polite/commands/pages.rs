@@ -54,7 +54,7 @@ impl Pages {
     /// `None` unless the options ask for pages to be followed.
     pub fn new(options: &Options) -> Result<Option<Self>, Fatal> {
         let paging = &options.paging;
-        let next = match (&paging.next_pointer, paging.follow_next, paging.max_pages) {
+        let next = match (&paging.next_pointer, paging.follow_next, options.pages.max_pages) {
             (Some(pointer), ..) => NextPage::Pointer(pointer.clone()),
             (None, Some(true), _) => NextPage::LinkHeader,
             (None, _, None) => return Ok(None),
@@ -65,7 +65,7 @@ impl Pages {
                 ));
             }
         };
-        let max_pages = paging.max_pages.map(u32::from);
+        let max_pages = options.pages.max_pages.map(u32::from);
         Ok(Some(Self { next, max_pages, quiet: options.quiet(), cut_short: 0 }))
     }
 

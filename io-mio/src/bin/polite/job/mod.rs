@@ -1,5 +1,6 @@
 //! `--job`: which requests earlier runs have settled, and what this one leaves to the next.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use foldhash::HashSet;
@@ -16,7 +17,7 @@ use crate::run::{Id, Label, Task};
 
 /// A run's dealings with its job.
 pub struct Journal {
-    job: Job,
+    job: Arc<Job>,
     config: Config,
     retry_failed: bool,
     /// The requests that are with the door, so that a repeated line is not made twice.
@@ -58,7 +59,7 @@ impl Journal {
             return if retry_failed { Err(lone()) } else { Ok(None) };
         };
         Ok(Some(Self {
-            job: Job::open(folder)?,
+            job: Job::open(folder)?.into(),
             config: config.clone(),
             retry_failed,
             under_way: HashSet::default(),
@@ -66,7 +67,7 @@ impl Journal {
         }))
     }
 
-    pub fn job(&self) -> &Job {
+    pub fn job(&self) -> &Arc<Job> {
         &self.job
     }
 
@@ -153,7 +154,8 @@ impl Journal {
         if saw_all {
             self.job.forget_earlier_refusals()?;
         }
-        Ok(Balance { tally: self.job.close()?, later: self.later })
+        let job = Arc::into_inner(self.job).ok_or(Fatal::local("the job is still in use"))?;
+        Ok(Balance { tally: job.close()?, later: self.later })
     }
 }
 

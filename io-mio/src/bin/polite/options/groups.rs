@@ -263,6 +263,9 @@ pub struct OutputOptions {
     /// Save each body as a file in this folder
     #[arg(long, value_name = "DIR")]
     pub output_dir: Option<PathBuf>,
+    /// Append every exchange to this gzipped WARC file, and leave bodies out of the records
+    #[arg(long, value_name = "FILE")]
+    pub warc: Option<PathBuf>,
     /// Leave bodies out
     #[arg(long)]
     pub no_body: Option<bool>,
@@ -291,7 +294,11 @@ pub struct PagingOptions {
     /// Follow the URL at this JSON Pointer, such as /links/next
     #[arg(long, value_name = "POINTER", value_parser = values::pointer)]
     pub next_pointer: Option<String>,
-    /// The most pages for each URL given
+}
+
+#[derive(Args, Clone, Debug, Default)]
+pub struct PageBudget {
+    /// The most pages of a crawl, or of each paged URL
     #[arg(long, value_name = "N", value_parser = values::count)]
     pub max_pages: Option<NonZeroU32>,
 }

@@ -4,6 +4,7 @@
 //! and [`config`] turns the result into the core's types.
 
 mod config;
+mod crawl;
 mod file;
 mod groups;
 mod keys;
@@ -14,6 +15,7 @@ use std::path::PathBuf;
 use std::{env, mem};
 
 use clap::{ArgMatches, Args, FromArgMatches};
+pub use crawl::CrawlOptions;
 pub use groups::*;
 pub use keys::{KeyError, Keys, as_flags, remedy};
 
@@ -37,6 +39,10 @@ pub struct Options {
     pub hooks: Hooks,
     #[command(flatten)]
     pub paging: PagingOptions,
+    #[command(flatten)]
+    pub pages: PageBudget,
+    #[command(flatten)]
+    pub crawl: CrawlOptions,
     /// The `[hosts]` entries, by their names as written.
     #[arg(skip)]
     hosts: Vec<(String, HostOptions)>,
@@ -73,6 +79,8 @@ impl Options {
         update(&mut self.job, flags)?;
         update(&mut self.patterns, flags)?;
         update(&mut self.hooks, flags)?;
+        update(&mut self.pages, flags)?;
+        update(&mut self.crawl, flags)?;
         update(&mut self.paging, flags)
     }
 

@@ -9,6 +9,7 @@ mod record;
 mod recording;
 mod source;
 mod summary;
+mod undecided;
 
 use std::time::{Duration, Instant};
 use std::{env, io};
@@ -111,17 +112,20 @@ pub fn run<S: Source>(
     drop((batch, open));
     let sent = session.client.inspect(|door, _| door.sent());
     let closed = session.close();
+    let unread = ended.is_ok().then(|| source.left(matches!(stop, Some(Stop::Signal { .. }))));
+    let (unread, findings, limit) = (unread.unwrap_or_default(), source.findings(), source.limit());
+    drop(source);
     let balance = journal.map(|job| job.close(ended.is_ok() && stop.is_none())).transpose();
     let balance = ended.and(balance)?;
-    let unread = source.left(matches!(stop, Some(Stop::Signal { .. })));
     summary.left.count += backlog.total() + unread.count;
     summary.left.or_more = unread.or_more;
     if !options.quiet() && output.prints_records() {
         summary.lines(sent, started.elapsed()).iter().for_each(console::say);
+        findings.iter().for_each(console::say);
         balance.iter().flat_map(|balance| balance.lines()).for_each(console::say);
     }
     if !options.quiet() && summary.exit() == Exit::WorkLeft {
-        console::say(stop_message(stop, summary.left, balance.is_some()));
+        console::say(stop_message(stop, limit, summary.left, balance.is_some()));
     }
     closed.map(|()| balance.map_or(summary.exit(), |balance| balance.exit(summary.exit())))
 }
@@ -232,7 +236,11 @@ impl<N> Run<N> {
                     self.batch.answer(ticket, source.answer(&mut open.note, question));
                 }
             }
-            Report::Rules(..) => {}
+            Report::Rules(id, rules) => {
+                if let Some(open) = self.open.remove(&id) {
+                    source.rules(open.note, rules, self)?;
+                }
+            }
         }
         Ok(())
     }
@@ -249,7 +257,9 @@ impl<N> Run<N> {
         if let Some(failure) = spoilt {
             outcome.result = Err(*failure);
         }
+        self.output.archive_cached(&outcome)?;
         if let Err(failure) = &mut outcome.result
+            && !matches!(destination, Destination::Undecided)
             && matches!(failure.kind, FailureKind::Stopped | FailureKind::Cancelled)
         {
             self.stop.get_or_insert(Stop::Budget);
@@ -301,12 +311,17 @@ fn backlog_fault(error: io::Error) -> Fatal {
     Fatal::Local(format!("cannot keep waiting URLs in {folder:?}: {error}; set TMPDIR elsewhere"))
 }
 
-fn stop_message(stop: Option<Stop>, Left { count, or_more }: Left, in_job: bool) -> String {
+fn stop_message(
+    stop: Option<Stop>,
+    limit: &str,
+    Left { count, or_more }: Left,
+    in_job: bool,
+) -> String {
     let cause = match stop {
         Some(Stop::Budget) => "by --max-requests",
         Some(Stop::Failure) => "by --on-failure abort",
         Some(Stop::Signal { .. }) => "by a signal",
-        None => "at a limit",
+        None => limit,
     };
     let unread = if or_more { " and the rest of the input" } else { "" };
     let count = console::counted(count, "request");

@@ -6,8 +6,9 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
-use politeness::{Delivery, Failure, FailureKind, Outcome, Request, Sink};
+use politeness::{Delivery, Failure, FailureKind, Outcome, Request, Sink, Source};
 use politeness_mio::download::{FileSink, Fingerprint, name_for, path_inside};
+use politeness_mio::warc::Warc;
 use serde::Serialize;
 
 use super::record::{Label, Record};
@@ -28,6 +29,8 @@ pub enum Format {
 /// Where one request's body goes.
 pub enum Destination {
     Nowhere,
+    /// Into memory, until its source has seen it and [delivers](super::Run::deliver) it or not.
+    Undecided,
     Record,
     StandardOutput,
     File(Box<Download>),
@@ -51,6 +54,7 @@ pub struct Output {
     format: Format,
     options: OutputOptions,
     stdout: BufWriter<File>,
+    warc: Option<(Warc, PathBuf)>,
     on_terminal: bool,
     /// Whether a saved body must outlast a power cut.
     durable: bool,
@@ -64,8 +68,13 @@ impl Output {
             let made = fs::create_dir_all(folder);
             made.map_err(|error| Fatal::unusable("--output-dir", folder, error))?;
         }
+        let warc = options.warc.as_ref().filter(|_| format == Format::Records).map(|path| {
+            let warc = Warc::open(path).map_err(|error| Fatal::unusable("--warc", path, error))?;
+            Ok::<_, Fatal>((warc, path.clone()))
+        });
         let stdout = os::standard_output().map_err(Fatal::output)?;
         Ok(Self {
+            warc: warc.transpose()?,
             format,
             options: options.clone(),
             on_terminal: stdout.is_terminal(),
@@ -87,6 +96,8 @@ impl Output {
         own_path: Option<&Path>,
         held: bool,
     ) -> Result<Destination, Failure> {
+        self.watch(request);
+        let held = held || self.warc.is_some();
         let (path, cacheable) = match (&self.format, own_path, &self.options.output_dir) {
             (Format::Body { file: Some(file) }, _, folder) => {
                 (folder.as_ref().map_or_else(|| file.clone(), |folder| folder.join(file)), false)
@@ -95,7 +106,7 @@ impl Output {
             (_, None, Some(folder)) => (folder.join(name_for(request)), true),
             (format, None, None) => {
                 let (destination, delivery) = match format {
-                    _ if self.options.no_body == Some(true) => {
+                    _ if self.options.no_body == Some(true) || self.warc.is_some() => {
                         (Destination::Nowhere, Delivery::Discard)
                     }
                     Format::Records => (Destination::Record, Delivery::Memory),
@@ -114,6 +125,23 @@ impl Output {
         Ok(Destination::File(Box::new(Download { path, sink, held })))
     }
 
+    /// Has the exchanges of `request` reported, if there is an archive for them.
+    pub fn watch(&self, request: &mut Request) {
+        request.asks.exchanges |= self.warc.is_some();
+    }
+
+    /// Archives a response that the cache gave, as it had no exchange.
+    pub fn archive_cached(&mut self, outcome: &Outcome) -> Result<(), Fatal> {
+        let cached = outcome.result.as_ref().ok().filter(|found| found.source != Source::Network);
+        cached.map_or(Ok(()), |response| self.archive(|warc| warc.cached(response)))
+    }
+
+    fn archive(&mut self, write: impl FnOnce(&mut Warc) -> io::Result<()>) -> Result<(), Fatal> {
+        let Some((warc, path)) = &mut self.warc else { return Ok(()) };
+        write(warc)
+            .map_err(|error| Fatal::Local(format!("cannot write {}: {error}", path.display())))
+    }
+
     /// A request's own path, unless it leaves the output folder or another request has it.
     pub fn claim(&mut self, path: &Path, request: &Request) -> Result<PathBuf, Failure> {
         let folder = self.options.output_dir.as_deref().unwrap_or(Path::new(""));
@@ -129,6 +157,9 @@ impl Output {
     /// Takes a step of a streamed body.
     pub fn stream(&mut self, destination: &mut Destination, step: Sink) -> Result<(), SaveError> {
         match (destination, step) {
+            (_, Sink::Exchange(exchange)) => {
+                self.archive(|warc| warc.exchange(&exchange)).map_err(SaveError::Run)
+            }
             (Destination::StandardOutput, Sink::Data(bytes)) => {
                 self.print_body(&bytes).map_err(SaveError::Run)
             }

@@ -46,9 +46,9 @@ impl<N> Run<N> {
 
     /// Writes and counts a record, with the fields of `more`, a struct or `()`. A job keeps `note`
     /// with it, for later runs.
-    pub fn record(
+    pub fn record<T>(
         &mut self,
-        done: &Done<N>,
+        done: &Done<T>,
         more: &impl Serialize,
         note: &[u8],
     ) -> Result<(), Fatal> {

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use politeness::{Answer, Outcome, Question, Request};
+use politeness::robots::Rules;
+use politeness::{Answer, Failure, Outcome, Question, Request};
 use politeness_mio::RetryPolicy;
 use politeness_mio::job::Key;
 
@@ -20,7 +21,9 @@ pub trait Source {
     fn supply(&mut self, run: &mut Run<Self::Note>) -> Result<Supply, Fatal>;
 
     /// Starts or refuses an item that was [put aside](Run::put_aside).
-    fn restore(&mut self, item: &[u8], run: &mut Run<Self::Note>) -> Result<(), Fatal>;
+    fn restore(&mut self, _item: &[u8], _run: &mut Run<Self::Note>) -> Result<(), Fatal> {
+        Ok(())
+    }
 
     /// Answers a question that its request asked for.
     fn answer(&mut self, _note: &mut Self::Note, _question: Question) -> Answer {
@@ -29,6 +32,26 @@ pub trait Source {
 
     /// A request has ended and its body is saved: [record](Run::record) it, and add what it leads to.
     fn finished(&mut self, done: Done<Self::Note>, run: &mut Run<Self::Note>) -> Result<(), Fatal>;
+
+    /// The end of [`Run::ask_rules`].
+    fn rules(
+        &mut self,
+        _note: Self::Note,
+        _rules: Result<Arc<Rules>, Failure>,
+        _run: &mut Run<Self::Note>,
+    ) -> Result<(), Fatal> {
+        Ok(())
+    }
+
+    /// Its own lines for the closing summary.
+    fn findings(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// What follows "stopped" if it leaves work of its own accord.
+    fn limit(&self) -> &'static str {
+        "at a limit"
+    }
 
     /// The work that it still holds at the end. In a `hurry` it need not count.
     fn left(&mut self, hurry: bool) -> Left;

@@ -1,0 +1,279 @@
+//! `polite crawl`: follows links, sitemaps and feeds, with a record for each page.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::sync::Arc;
+use std::time::Instant;
+
+use clap::Args;
+use foldhash::HashMap;
+use politeness::crawl::{self, Budget, Change, Document, Signals, Skip, Task};
+use politeness::robots::Rules;
+use politeness::{Answer, Failure, Moment, Question, Redacted, RequestId};
+use politeness_mio::crawl::{EarlierJob, JobNotes};
+use serde::Serialize;
+use url::Position;
+
+use crate::console::{self, counted};
+use crate::exit::{Exit, Fatal};
+use crate::input::{Chunk, Feed, Input, InputArgs, Line};
+use crate::job::Journal;
+use crate::options::{
+    CrawlOptions, DoorOptions, Hooks, JobOptions, Options, OutputOptions, PageBudget, Patterns,
+};
+use crate::run::{self, Done, Format, Id, Label, Left, Run, Source, Supply};
+use crate::setup::Session;
+
+#[derive(Args)]
+pub struct Crawl {
+    #[command(flatten)]
+    input: InputArgs,
+    #[command(flatten)]
+    _crawl: CrawlOptions,
+    #[command(flatten)]
+    _pages: PageBudget,
+    #[command(flatten)]
+    _results: OutputOptions,
+    #[command(flatten)]
+    _job: JobOptions,
+    #[command(flatten)]
+    _door: DoorOptions,
+    #[command(flatten)]
+    _patterns: Patterns,
+    #[command(flatten)]
+    _hooks: Hooks,
+}
+
+impl Crawl {
+    pub fn run(self, options: &Options) -> Result<Exit, Fatal> {
+        let (mut config, settings) = (options.config()?, options.crawl());
+        config.mirrors = options.mirrors();
+        let input = Input::open(self.input, options.quiet())?;
+        config.home = input.home();
+
+        let mut stores = politeness_mio::crawl::stores(&settings);
+        if let Some(earlier) = &options.crawl.changed_since {
+            let job = options.job.job.as_ref().and_then(|job| job.canonicalize().ok());
+            if job.is_some() && job == earlier.canonicalize().ok() {
+                return Err(Fatal::usage(
+                    "--changed-since names this crawl's own --job; give --job a new folder",
+                ));
+            }
+            stores.earlier = Some(Box::new(EarlierJob::open(earlier)?));
+        }
+        let journal = Journal::open(options, &config)?;
+        let notes = journal.as_ref().map(|journal| JobNotes::new(journal.job().clone()));
+        if let Some(notes) = &notes {
+            stores.notes = Some(Box::new(notes.clone()));
+            stores.contents = Box::new(notes.clone());
+        }
+        let crawl = crawl::Crawl::new(settings, &config, stores, RandomState::new().hash_one(()));
+
+        run::run(Session::open(options, config)?, journal, options, Format::Records, |batch| {
+            let waker = batch.waker();
+            Pages {
+                crawl,
+                feed: Some(input.start(move || waker.wake())),
+                labels: HashMap::default(),
+                notes,
+                fault: None,
+                changes: BTreeMap::new(),
+                started: Instant::now(),
+                quiet: options.quiet(),
+            }
+        })
+    }
+}
+
+/// A crawl, as a source of work.
+struct Pages {
+    crawl: crawl::Crawl,
+    /// The start URLs. They decide the scope, so nothing is fetched until all are read.
+    feed: Option<Feed>,
+    /// The labels of the start URLs that have no record yet, by `place`.
+    labels: HashMap<String, Label>,
+    notes: Option<JobNotes>,
+    /// A store's failure while a question was being answered.
+    fault: Option<io::Error>,
+    changes: BTreeMap<Change, u64>,
+    started: Instant,
+    quiet: bool,
+}
+
+/// What a crawl adds to a record.
+#[derive(Serialize)]
+struct Fields<'a> {
+    depth: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    referrer: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    duplicate_of: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    change: Option<Change>,
+    #[serde(skip_serializing_if = "Signals::is_empty")]
+    signals: Signals,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warning: Option<String>,
+}
+
+fn place(url: &url::Url) -> String {
+    [url.scheme(), " ", &url[Position::BeforeHost..Position::AfterQuery]].concat()
+}
+
+impl Pages {
+    fn add(&mut self, line: &Line<'_>, run: &mut Run<RequestId>) -> Result<(), Fatal> {
+        let label = Label { url: line.address().unwrap_or_default().into(), ..line.label() };
+        match line.url() {
+            Ok(url) => {
+                self.labels.entry(place(&url)).or_insert(label);
+                self.crawl.add(url).map(drop).map_err(store_fault)
+            }
+            Err(failure) => {
+                let (label, failure) = *line.refusal(label, &failure.message);
+                run.refuse(&label, &failure)
+            }
+        }
+    }
+
+    /// Does all that the crawl can do now.
+    fn advance(&mut self, run: &mut Run<RequestId>) -> Result<(), Fatal> {
+        self.fault.take().map_or(Ok(()), |error| Err(store_fault(error)))?;
+        let now = Moment::after(self.started.elapsed());
+        loop {
+            if run.is_stopping() {
+                self.crawl.stop();
+            }
+            match self.crawl.poll(now).map_err(store_fault)? {
+                Task::Fetch(id, request) => run.start_undecided(request, id),
+                Task::Rules(id, request) => run.ask_rules(request, id),
+                Task::Deliver(document) => self.record(document, run)?,
+                Task::Wait | Task::Done => {
+                    return Ok(self.notes.iter().try_for_each(JobNotes::save)?);
+                }
+            }
+        }
+    }
+
+    fn record(&mut self, document: Document, run: &mut Run<RequestId>) -> Result<(), Fatal> {
+        let Document {
+            url,
+            key,
+            outcome,
+            depth,
+            referrer,
+            duplicate_of,
+            change,
+            signals,
+            warning,
+            ..
+        } = document;
+        let given = if depth == 0 { self.labels.remove(&place(&url)) } else { None };
+        let label = given.unwrap_or_else(|| Label { id: Id::None, url: url.as_str().to_owned() });
+        if let Some(warning) = warning.as_ref().filter(|_| !self.quiet) {
+            console::say(format_args!("warning: {:.200}: {warning}", Redacted::url(&url).as_str()));
+        }
+        if let Some(change) = change {
+            *self.changes.entry(change).or_default() += 1;
+        }
+        let (referrer, warning) =
+            (referrer.as_deref().map(url::Url::as_str), warning.map(|warning| warning.to_string()));
+        let fields = Fields { depth, referrer, duplicate_of, change, signals, warning };
+        let (key, note) =
+            self.notes.as_ref().map(|notes| notes.save_before(key)).transpose()?.unzip();
+        let done = run.deliver(url, label, outcome, key)?;
+        run.record(&done, &fields, &note.unwrap_or_default())
+    }
+}
+
+impl Source for Pages {
+    type Note = RequestId;
+
+    fn supply(&mut self, run: &mut Run<RequestId>) -> Result<Supply, Fatal> {
+        while let Some(feed) = &self.feed {
+            match feed.next()? {
+                Chunk::Entries(entries) => {
+                    entries.iter().try_for_each(|entry| match Line::of(entry) {
+                        Ok(line) => self.add(&line, run),
+                        Err(refusal) => run.refuse(&refusal.0, &refusal.1),
+                    })?
+                }
+                Chunk::NotYet => return Ok(Supply::Later),
+                Chunk::End => self.feed = None,
+            }
+        }
+        self.advance(run).map(|()| Supply::Spent)
+    }
+
+    fn answer(&mut self, id: &mut RequestId, question: Question) -> Answer {
+        let Question::Follow(target) = question else {
+            return Answer::HookFailed("a crawl cannot answer this question".into());
+        };
+        let allowed = self.crawl.follow(*id, &target);
+        Answer::Follow(allowed.map_err(|error| self.fault = Some(error)).unwrap_or(false))
+    }
+
+    fn finished(&mut self, done: Done<RequestId>, run: &mut Run<RequestId>) -> Result<(), Fatal> {
+        self.crawl.finished(done.note, done.outcome);
+        self.advance(run)
+    }
+
+    fn rules(
+        &mut self,
+        id: RequestId,
+        rules: Result<Arc<Rules>, Failure>,
+        run: &mut Run<RequestId>,
+    ) -> Result<(), Fatal> {
+        self.crawl.rules(id, rules);
+        self.advance(run)
+    }
+
+    fn findings(&self) -> Vec<String> {
+        let summary = self.crawl.summary();
+        let mut lines = vec![format!("{} found", counted(summary.unique, "unique URL"))];
+        let skipped = summary.skipped.iter();
+        lines.extend(skipped.map(|(&skip, count)| format!("  {count} {}", reason(skip))));
+        if summary.withheld > 0 {
+            lines.push(format!("  {} not reported, by --modified-since", summary.withheld));
+        }
+        let change = |(change, count)| format!("{count} {change:?}").to_lowercase();
+        let changes = Vec::from_iter(self.changes.iter().map(change));
+        lines.extend((!changes.is_empty()).then(|| changes.join(", ")));
+        lines
+    }
+
+    fn limit(&self) -> &'static str {
+        match self.crawl.summary().budget {
+            Some(Budget::Pages) => "by --max-pages",
+            Some(Budget::Time) => "by --max-time",
+            None => "by --max-requests",
+        }
+    }
+
+    fn left(&mut self, _hurry: bool) -> Left {
+        Left { count: self.crawl.summary().left, or_more: self.feed.is_some() }
+    }
+}
+
+fn reason(skip: Skip) -> String {
+    match skip {
+        Skip::Scope | Skip::Removed => "out of scope".into(),
+        Skip::Depth => "past --max-depth".into(),
+        Skip::Robots => "forbidden by robots.txt".into(),
+        Skip::Private => "at private addresses; --allow-private lifts this".into(),
+        Skip::Repeats => format!("cut as a trap: a path segment repeats over {} times; --trap-limit 0 lifts this", crawl::MAX_REPEATS),
+        Skip::Variants => "cut as a trap: endless variants of pages that say nothing new; raise --trap-limit for more".into(),
+        Skip::Endless => format!("cut as a trap: over {} links deep; --max-depth lifts this", crawl::MAX_DEPTH),
+    }
+}
+
+fn store_fault(error: io::Error) -> Fatal {
+    error.downcast::<politeness_mio::job::JobError>().map_or_else(
+        |error| {
+            Fatal::Local(format!(
+                "cannot keep the crawl's state: {error}; check the disk, or set TMPDIR elsewhere"
+            ))
+        },
+        Fatal::local,
+    )
+}

@@ -1,0 +1,109 @@
+//! The options of a crawl.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use clap::Args;
+use jiff::fmt::rfc2822;
+use jiff::tz::Offset;
+use jiff::{Timestamp, civil};
+use politeness::{crawl, parse_site_name};
+use regex::Regex;
+
+use super::{Options, values};
+
+#[derive(Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Crawl")]
+pub struct CrawlOptions {
+    /// Crawl this host too; NAME=ALIAS says that two hosts are one site; repeatable
+    #[arg(long, value_name = "HOST", value_parser = hosts, value_delimiter = ',')]
+    pub same_host: Vec<SameHost>,
+    /// Follow only URLs that match; repeatable
+    #[arg(long, value_name = "REGEX", value_parser = values::pattern)]
+    pub include: Vec<Regex>,
+    /// Follow no URL that matches; repeatable
+    #[arg(long, value_name = "REGEX", value_parser = values::pattern)]
+    pub exclude: Vec<Regex>,
+    /// Stay in or below the folders of the start URLs
+    #[arg(long)]
+    pub no_parent: Option<bool>,
+    /// Also read the sitemaps that robots.txt names
+    #[arg(long)]
+    pub sitemaps: Option<bool>,
+    /// Also fetch images, styles and scripts
+    #[arg(long)]
+    pub assets: Option<bool>,
+    /// Mark a page whose content an earlier one had
+    #[arg(long)]
+    pub dedupe: Option<bool>,
+    /// Report only pages last modified then or later, such as 2026-03-31 (UTC)
+    #[arg(long, value_name = "DATE", value_parser = date)]
+    pub modified_since: Option<SystemTime>,
+    /// Mark each page new, changed, unchanged or gone, against the --job of an earlier crawl
+    #[arg(long, value_name = "JOB")]
+    pub changed_since: Option<PathBuf>,
+    /// The most links from a start URL, which has depth 0
+    #[arg(long, value_name = "N", value_parser = values::number)]
+    pub max_depth: Option<u32>,
+    /// The time for each site
+    #[arg(long, value_name = "TIME", value_parser = values::time_limit)]
+    pub max_time: Option<Duration>,
+    /// Links to follow from pages that repeat others, in each part of a site; 0 is no limit [default: 5000]
+    #[arg(long, value_name = "N", value_parser = values::number)]
+    pub trap_limit: Option<u32>,
+}
+
+/// A host, and its aliases.
+#[derive(Clone, Debug)]
+pub struct SameHost(Vec<String>);
+
+fn hosts(text: &str) -> Result<SameHost, String> {
+    let names = text.split('=').map(parse_site_name).collect::<Result<_, _>>();
+    names.map(SameHost).map_err(|_| {
+        "give a host such as example.org, or example.org=www.example.org, \
+         with no scheme, port or wildcard"
+            .into()
+    })
+}
+
+fn date(text: &str) -> Result<SystemTime, String> {
+    let text = text.trim();
+    let in_utc = || Offset::UTC.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
+    let as_http = || rfc2822::DateTimeParser::new().parse_timestamp(text).ok();
+    let time = text.parse::<Timestamp>().ok().or_else(in_utc).or_else(as_http);
+    time.and_then(|time| time.try_into().ok())
+        .ok_or_else(|| "give a date such as 2026-03-31 or 2026-03-31T12:00:00+02:00".into())
+}
+
+impl Options {
+    pub fn crawl(&self) -> crawl::Options {
+        let (given, mut options) = (&self.crawl, crawl::Options::default());
+        options.hosts = given.same_host.iter().flat_map(|names| names.0.clone()).collect();
+        (options.include, options.exclude) = (given.include.clone(), given.exclude.clone());
+        options.no_parent = given.no_parent == Some(true);
+        options.sitemaps = given.sitemaps == Some(true);
+        options.assets = given.assets == Some(true);
+        options.dedupe = given.dedupe == Some(true);
+        options.retry_failed = self.job.retry_failed == Some(true);
+        options.modified_since = given.modified_since;
+        (options.max_depth, options.max_time) = (given.max_depth, given.max_time);
+        options.max_pages = self.pages.max_pages.map(|most| most.get().into());
+        options.trap_limit = given.trap_limit.or(options.trap_limit).filter(|&limit| limit > 0);
+        options
+    }
+
+    /// The name of each alias. Pairs that share a host are one site, in whatever order they come.
+    pub fn mirrors(&self) -> BTreeMap<String, String> {
+        let mut mirrors = BTreeMap::<String, String>::new();
+        for pair in self.crawl.same_host.iter().flat_map(|names| names.0.windows(2)) {
+            let [name, alias] =
+                [0, 1].map(|at| mirrors.get(&pair[at]).unwrap_or(&pair[at]).clone());
+            if name != alias {
+                mirrors.values_mut().filter(|of| **of == alias).for_each(|of| of.clone_from(&name));
+                mirrors.insert(alias, name);
+            }
+        }
+        mirrors
+    }
+}

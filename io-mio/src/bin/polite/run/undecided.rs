@@ -1,0 +1,59 @@
+//! Requests whose source decides, once it has seen the response, whether there is to be a record.
+
+use std::sync::Arc;
+
+use http::Method;
+use politeness::{Outcome, Request, RequestId};
+use politeness_mio::job::Key;
+use url::Url;
+
+use super::output::Destination;
+use super::{Done, Label, Open, Run};
+use crate::exit::Fatal;
+
+impl<N> Run<N> {
+    /// Whether the run is ending early.
+    pub fn is_stopping(&self) -> bool {
+        self.stop.is_some()
+    }
+
+    /// Hands a request to the door. Its source gets the outcome as it is, also if it was stopped.
+    pub fn start_undecided(&mut self, mut request: Request, note: N) {
+        self.output.watch(&mut request);
+        let id = self.batch.push(request);
+        self.await_undecided(id, note);
+    }
+
+    /// Asks for the rules that govern a request, for [`Source::rules`](super::Source::rules).
+    pub fn ask_rules(&mut self, request: Request, note: N) {
+        let id = self.batch.push_rules(request);
+        self.await_undecided(id, note);
+    }
+
+    fn await_undecided(&mut self, id: RequestId, note: N) {
+        let (label, destination) = (Label::default(), Destination::Undecided);
+        self.open.insert(id, Open { label, note, key: None, destination, spoilt: None });
+    }
+
+    /// Saves the body of a GET for `url`, which is then ready to be [recorded](Self::record).
+    pub fn deliver(
+        &mut self,
+        url: Arc<Url>,
+        label: Label,
+        mut outcome: Outcome,
+        key: Option<Key>,
+    ) -> Result<Done<()>, Fatal> {
+        let mut destination = Destination::Nowhere;
+        // A 304 must not replace the file that an earlier crawl saved.
+        if !outcome.result.as_ref().is_ok_and(|response| response.status.is_redirection()) {
+            match self.output.destination(&mut Request::new(Method::GET, url), None, true) {
+                Ok(chosen) => destination = chosen,
+                Err(failure) => outcome.result = outcome.result.and(Err(failure)),
+            }
+        }
+        if let Err(error) = self.output.save(&mut destination, &outcome) {
+            outcome.result = Err(error.into_failure()?);
+        }
+        Ok(Done { label, outcome, key, note: (), destination })
+    }
+}
