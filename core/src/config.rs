@@ -50,6 +50,9 @@ pub struct Config {
     pub window: usize,
     /// The number of idle sites whose robots.txt and statistics are remembered. Default 16,384.
     pub idle_sites: usize,
+    /// Whether turns, holds and robots.txt are [shared](crate::share) with other processes. Each
+    /// [`Action::Share`](crate::Action::Share) must then be answered. Default no.
+    pub shared: bool,
     /// The least level that is logged. Default [`Notice`](log::Level::Notice).
     pub log: log::Level,
 }
@@ -119,6 +122,7 @@ impl Config {
             memory_budget: 256 << 20,
             window: 32_768,
             idle_sites: 16_384,
+            shared: false,
             log: log::Level::Notice,
         })
     }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::robots::Rules;
 use crate::{
     Answer, Failure, Flow, Head, Moment, Order, Outcome, Outgoing, Permit, PermitId, Question,
-    Request, RequestId, Step, Ticket, cache, log,
+    Request, RequestId, Step, Ticket, cache, log, share,
 };
 
 /// Something that happened. Early, late and repeated events are harmless.
@@ -32,6 +32,8 @@ pub enum Event {
     Answer(Ticket, Answer),
     /// The answer to [`Action::CacheRead`]: every entry under the key, newest first.
     CacheRead(Ticket, Result<Vec<cache::Entry>, cache::Error>),
+    /// The answer to [`Action::Share`].
+    Shared(share::CallId, Result<share::Reply, share::Error>),
     /// A consumer's state changed.
     Flow(Flow, FlowControl),
     /// A site told an earlier run to stay away, which counts as its Retry-After does.
@@ -80,6 +82,8 @@ pub enum Action {
     CacheRead(Ticket, cache::Key),
     /// Store this. A later read must see it.
     CacheWrite(Box<cache::Entry>),
+    /// Put this to the store of shared turns, and answer with [`Event::Shared`].
+    Share(share::CallId, Box<share::Call>),
     /// A line for the log.
     Log(Box<log::Record>),
     /// Nothing more to do until the next event, or `until`. Then poll again.

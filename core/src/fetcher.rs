@@ -2,7 +2,7 @@
 
 use crate::transport::{Input, NetAction, NetEvent, Output, Transport};
 use crate::{
-    Action, Event, Flow, Misuse, Moment, Now, Politeness, Report, Ticket, Wait, cache, log,
+    Action, Event, Flow, Misuse, Moment, Now, Politeness, Report, Ticket, Wait, cache, log, share,
 };
 
 /// [`Politeness`] and [`Transport`] as one state machine. The production loop and the simulator
@@ -23,6 +23,8 @@ pub enum Task {
     CacheRead(Ticket, cache::Key),
     /// As [`Action::CacheWrite`].
     CacheWrite(Box<cache::Entry>),
+    /// As [`Action::Share`].
+    Share(share::CallId, Box<share::Call>),
     /// As [`Action::Log`].
     Log(Box<log::Record>),
     /// As [`Action::Sleep`]. Idle connections have deadlines too, so `until` may be set even when
@@ -75,6 +77,7 @@ impl Fetcher {
                 Action::Report(flow, report) => return Task::Report(flow, report),
                 Action::CacheRead(ticket, key) => return Task::CacheRead(ticket, key),
                 Action::CacheWrite(entry) => return Task::CacheWrite(entry),
+                Action::Share(id, call) => return Task::Share(id, call),
                 Action::Log(record) => return Task::Log(record),
                 Action::Sleep { until, reason } => (until, reason),
             };

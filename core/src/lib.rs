@@ -26,6 +26,7 @@ mod request;
 pub mod robots;
 mod secret;
 mod settings;
+pub mod share;
 mod time;
 pub mod transport;
 

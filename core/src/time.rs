@@ -3,9 +3,13 @@
 use std::ops::{Add, Sub};
 use std::time::{Duration, SystemTime};
 
+use serde::{Deserialize, Serialize};
+
 /// A point on the driver's monotonic clock. Arithmetic saturates, so no wait can overflow.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Moment(u64);
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct Moment(i64);
 
 impl Moment {
     /// When the clock started.
@@ -13,7 +17,17 @@ impl Moment {
 
     /// The moment that lies `elapsed` after [`Moment::START`].
     pub fn after(elapsed: Duration) -> Self {
-        Self(u64::try_from(elapsed.as_nanos()).unwrap_or(u64::MAX))
+        Self(i64::try_from(elapsed.as_nanos()).unwrap_or(i64::MAX))
+    }
+
+    /// The moment that lies `time` before this one, which may be before the clock started.
+    pub(crate) fn earlier_by(self, time: Duration) -> Self {
+        Self(self.0.saturating_sub(Self::after(time).0))
+    }
+
+    /// This moment on a clock that shows `to` where this one showed `from`.
+    pub(crate) fn moved(self, from: Self, to: Self) -> Self {
+        Self(self.0.saturating_sub(from.0).saturating_add(to.0))
     }
 }
 
@@ -30,7 +44,7 @@ impl Sub for Moment {
 
     /// The time since `earlier`, or zero if that is not earlier.
     fn sub(self, earlier: Self) -> Duration {
-        Duration::from_nanos(self.0.saturating_sub(earlier.0))
+        Duration::from_nanos(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
     }
 }
 

@@ -58,6 +58,11 @@ impl Pace {
         self.last_answer = self.last_answer.max(at);
     }
 
+    /// Takes in an answer that another process got.
+    pub fn hear(&mut self, answer: Option<Moment>) {
+        self.last_answer = self.last_answer.max(answer);
+    }
+
     pub fn last_answer(&self) -> Option<Moment> {
         self.last_answer
     }
@@ -81,9 +86,7 @@ impl Bucket {
         let Some(spare) = (rate.burst.get() - 1).checked_sub(reserved) else {
             return Turn::Blocked;
         };
-        let since_start =
-            (self.full_at - Moment::START).saturating_sub(rate.interval().saturating_mul(spare));
-        Turn::At(Moment::after(since_start), Wait::Rate)
+        Turn::At(self.full_at.earlier_by(rate.interval().saturating_mul(spare)), Wait::Rate)
     }
 
     fn charge(&mut self, rate: &Rate, now: Moment) {
@@ -112,6 +115,7 @@ pub(super) struct Budget {
     pub in_flight: usize,
     pub unwritten: Vec<PermitId>,
     pub pace: Pace,
+    pub share: Option<Box<super::sharing::Share>>,
     profile: Arc<Profile>,
     buckets: Vec<Bucket>,
     hold: (Moment, Wait),
@@ -134,6 +138,7 @@ impl Budget {
             in_flight: 0,
             unwritten: Vec::new(),
             pace: Pace::after(last_answer),
+            share: None,
             buckets: vec![Bucket::default(); profile.limits.rates().len()],
             profile,
             hold: (Moment::START, Wait::Event),
@@ -159,6 +164,31 @@ impl Budget {
         rates
             .chain(limiter)
             .fold(self.pace.turn(pause, reason).max(Turn::At(until, why)), Turn::max)
+    }
+
+    pub fn intervals(&self) -> impl Iterator<Item = Duration> {
+        self.profile.limits.rates().iter().map(Rate::interval)
+    }
+
+    /// Each rate's interval, and the time until its bucket is full.
+    pub fn rates_left(&self, now: Moment) -> Vec<(Duration, Duration)> {
+        self.intervals()
+            .zip(&self.buckets)
+            .map(|(interval, bucket)| (interval, bucket.full_at - now))
+            .collect()
+    }
+
+    /// Takes in another process's last write, and its `rates_left`. A bucket that it did not keep
+    /// may have been empty then.
+    pub fn hear_rates(&mut self, sent: Moment, left: &[(Duration, Duration)], now: Moment) {
+        for (rate, bucket) in self.profile.limits.rates().iter().zip(&mut self.buckets) {
+            let kept = left.iter().find(|(interval, _)| *interval == rate.interval());
+            let full_at = kept
+                .map_or(sent + rate.interval().saturating_mul(rate.burst.get()), |&(_, left)| {
+                    now + left
+                });
+            bucket.full_at = bucket.full_at.max(full_at);
+        }
     }
 
     /// Until when the server has told us to stay away, and how.

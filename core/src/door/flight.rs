@@ -135,6 +135,7 @@ impl Politeness {
         if !site.profile.limits.rates().is_empty() || budget.shared {
             self.touch_budget(key);
         }
+        self.share_write(key, permit);
         self.gate.unwritten -= 1;
         self.gate.sent += 1;
         if Some(self.gate.sent) == self.config.max_requests {
@@ -166,6 +167,7 @@ impl Politeness {
         if let Some(log) = &mut flight.log {
             super::logging::note_head(log, &head, self.config.log);
         }
+        self.share_answer(site, permit);
         // A hold binds the site even if the request that drew it is gone.
         let heard = self.heed(site, job, head, granted);
         let Some(slot) = job else { return };
@@ -278,6 +280,7 @@ impl Politeness {
         site.in_flight -= 1;
         site.health.release(permit);
         budget.release(now);
+        self.share_answer(flight.site, permit);
         self.touch_budget(flight.site);
     }
 

@@ -125,6 +125,8 @@ pub(super) struct Job {
     /// When its request's `stop_after` is over.
     pub stop_at: Option<Moment>,
     pub notice: Notice,
+    /// It is for robots.txt, which the store of shared turns was found not to have.
+    pub not_in_store: bool,
     pub started: Option<Now>,
     pub tries: retry::Tries,
     pub auth: auth::Progress,
@@ -155,6 +157,7 @@ impl Job {
             allowed_until: None,
             stop_at: None,
             notice: if request.asks.about_to_act { Notice::Due } else { Notice::Settled },
+            not_in_store: false,
             started: None,
             tries: retry::Tries::default(),
             auth: auth::Progress::default(),

@@ -37,6 +37,7 @@ mod response;
 mod retry;
 mod robots;
 mod route;
+mod sharing;
 mod site;
 mod status;
 
@@ -73,6 +74,7 @@ pub struct Politeness {
     cache: caching::Reads,
     backlogs: backlog::Backlogs,
     home: headers::Home,
+    sharing: Option<sharing::Sharing>,
     jar: Option<Box<dyn CookieJar>>,
     /// How often the proxy in use has been given up; an index into any list of proxies.
     proxy_turn: usize,
@@ -91,11 +93,13 @@ enum Timer {
     Drain(PermitId),
     /// A request's own time is up.
     Stop(Slot),
+    /// A budget has something to tell or ask the store of shared turns.
+    Share(site::BudgetKey),
 }
 
 impl Politeness {
     /// A door with no work. The same `seed` and events always give the same actions; in production,
-    /// pass a random one.
+    /// pass a random one. Doors that share turns are told apart by it.
     pub fn new(config: Config, seed: u64) -> Self {
         Self {
             now: Now { mono: Moment::START, wall: std::time::UNIX_EPOCH },
@@ -109,6 +113,7 @@ impl Politeness {
             cache: caching::Reads::new(seed),
             backlogs: backlog::Backlogs::default(),
             home: headers::Home::new(&config),
+            sharing: config.shared.then(|| sharing::Sharing::new(seed)),
             jar: None,
             proxy_turn: 0,
             last_failure: None,
@@ -143,6 +148,7 @@ impl Politeness {
             Event::Response(permit, response) => self.on_response(permit, response)?,
             Event::Answer(ticket, answer) => self.on_answer(ticket, answer)?,
             Event::CacheRead(ticket, entries) => self.on_cache_read(ticket, entries),
+            Event::Shared(id, reply) => self.on_shared(id, reply),
             Event::Flow(flow, control) => self.on_flow(flow, control),
             Event::Hold { site, until } => self.on_hold(&site, until),
             Event::Backlog { flow, site, more } => self.on_backlog(flow, &site, more),
@@ -184,6 +190,7 @@ impl Politeness {
             Timer::CacheRead(ticket) => self.on_cache_timeout(ticket),
             Timer::Drain(permit) => self.abort(permit),
             Timer::Stop(slot) => self.stop(vec![self.jobs.ticket(slot)]),
+            Timer::Share(budget) => self.on_share_timer(budget),
         }
         true
     }
@@ -193,6 +200,8 @@ impl Politeness {
         let timer = self.timers.first().map(|&(due, timer)| match timer {
             Timer::Retry(_, reason) => (due, reason),
             Timer::CacheRead(_) | Timer::Drain(_) | Timer::Stop(_) => (due, Wait::Event),
+            Timer::CacheRead(_) | Timer::Drain(_) => (due, Wait::Event),
+            Timer::Share(_) => (due, Wait::Shared),
         });
         match timer.into_iter().chain(self.next_turn()).min() {
             Some((until, reason)) => Action::Sleep { until: Some(until), reason },

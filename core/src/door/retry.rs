@@ -107,6 +107,9 @@ impl Politeness {
         if let Some((until, reason)) = not_before {
             budget.hold(until, reason);
         }
+        if budget.held().0 > now.mono {
+            self.share_hold(site);
+        }
         if over_quota || not_before.is_some() {
             self.withdraw_unwritten(site);
         }

@@ -3,19 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::{Method, StatusCode, header};
 
 use super::Politeness;
 use super::job::{Job, Purpose, Slot, State};
 use super::site::{OriginKey, SiteKey};
 use crate::robots::{MAX_SIZE, Rules};
+use crate::share::ROBOTS_LIFETIME;
 use crate::{
     Failure, FailureKind, Moment, Rate, Reach, Report, Request, Response, Settings, Ticket, cache,
 };
 
-/// How long rules last (RFC 9309, section 2.4).
-const LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
-/// How many redirects are followed (section 2.3.1.2).
+/// How many redirects are followed (RFC 9309, section 2.3.1.2).
 const MAX_REDIRECTS: u32 = 5;
 
 /// What is known of an origin's robots.txt.
@@ -131,6 +131,46 @@ impl Politeness {
         fetch: &Job,
         result: Result<Response, Failure>,
     ) {
+        let file = read(result);
+        if let (Ok(file), Some(_)) = (&file, &self.sharing) {
+            self.share_robots_txt(
+                self.sites[key].site,
+                origin_name(&fetch.request.url),
+                file.clone(),
+            );
+        }
+        self.settle_robots(key, fetch, file.map(|file| (file, Duration::ZERO)));
+    }
+
+    /// Whether a job is about to ask for a robots.txt that another process may have fetched.
+    pub(super) fn may_find_robots_txt(&self, slot: Slot) -> bool {
+        let job = &self.jobs[slot];
+        job.is_robots_txt() && job.hop.count == 0 && !job.not_in_store
+    }
+
+    /// Takes in the store's answer. While we wait in line, those ahead may still fetch the file.
+    pub(super) fn on_shared_robots_txt(
+        &mut self,
+        slot: Slot,
+        found: Option<(Bytes, Duration)>,
+        is_final: bool,
+    ) {
+        match (found, self.jobs[slot].purpose) {
+            (Some(found), Purpose::RobotsTxt(origin)) => {
+                let fetch = self.retire(slot);
+                self.settle_robots(origin, &fetch, Ok(found));
+            }
+            _ => self.jobs[slot].not_in_store = is_final,
+        }
+    }
+
+    /// Lets an origin's waiters go on, with the file and its age, or fail.
+    fn settle_robots(
+        &mut self,
+        key: OriginKey,
+        fetch: &Job,
+        file: Result<(Bytes, Duration), Failure>,
+    ) {
         let origin = &mut self.sites[key];
         let Robots::Fetching { waiters, .. } =
             std::mem::replace(&mut origin.robots, Robots::Unknown)
@@ -143,14 +183,7 @@ impl Politeness {
         for ticket in &waiters {
             self.leave(ticket.slot);
         }
-        let agent = self.sites[key].agent.as_ref().unwrap_or(&self.config.robots_agent);
-        let failure = match read(result, agent) {
-            Ok(rules) => {
-                self.learn_rules(key, rules, &fetch.request);
-                None
-            }
-            Err(failure) => Some(failure),
-        };
+        let failure = file.map(|(file, age)| self.learn_rules(key, &file, age, &fetch.request)).err();
         let guarded = fetch.request.reach == Reach::PublicOnly;
         // These may be down to the first waiter's own settings, not to the origin.
         let personal = |failure: &Failure| match failure.kind {
@@ -174,8 +207,9 @@ impl Politeness {
         }
     }
 
-    fn learn_rules(&mut self, key: OriginKey, rules: Rules, fetch: &Request) {
+    fn learn_rules(&mut self, key: OriginKey, file: &[u8], age: Duration, fetch: &Request) {
         let origin = &mut self.sites[key];
+        let rules = Rules::parse(file, origin.agent.as_ref().unwrap_or(&self.config.robots_agent));
         origin.crawl_delay = rules.crawl_delay().unwrap_or_default();
         let site = origin.site;
         let delays = self.sites[site].origins.iter().map(|&origin| self.sites[origin].crawl_delay);
@@ -185,7 +219,8 @@ impl Politeness {
         let own = fetch.settings.as_ref().and_then(|settings| settings.pause);
         let pause = own.unwrap_or(profile.pause(&profile.settings)).max(delay);
         let gap = profile.limits.rates().iter().map(Rate::interval).fold(pause, Duration::max);
-        let until = self.now.mono + LIFETIME.max(gap.saturating_mul(2));
+        let left = ROBOTS_LIFETIME.saturating_sub(age).max(Duration::from_secs(1));
+let until = self.now.mono + left.max(gap.saturating_mul(2));
         self.sites[key].robots = Robots::Known(Arc::new(rules), until);
         if delay > std::mem::replace(&mut self.sites[site].crawl_delay, delay) {
             self.withdraw_unwritten(site);
@@ -208,17 +243,22 @@ pub(super) fn is_unreachable(status: StatusCode) -> bool {
     status == StatusCode::TOO_MANY_REQUESTS || status.as_u16() >= 500
 }
 
-/// The rules that the end of a request for robots.txt stands for, or the failure of those who wait.
-fn read(result: Result<Response, Failure>, agent: &crate::robots::Agent) -> Result<Rules, Failure> {
+/// The name under which the store of shared turns keeps the robots.txt for `url`.
+pub(super) fn origin_name(url: &url::Url) -> String {
+    url[..url::Position::BeforePath].to_owned()
+}
+
+/// The file that the end of a request for robots.txt stands for, or the failure of those who wait.
+fn read(result: Result<Response, Failure>) -> Result<Bytes, Failure> {
     let failure = match result {
-        Ok(response) => return Ok(Rules::parse(&response.body, agent)),
+        Ok(response) => return Ok(response.body),
         Err(failure) => failure,
     };
     let unwell = failure.status().is_some_and(is_unreachable);
     let kind = match failure.kind {
         FailureKind::Http | FailureKind::Blocked if unwell => FailureKind::RobotsUnreachable,
         FailureKind::Http | FailureKind::Blocked | FailureKind::Redirect => {
-            return Ok(Rules::default());
+            return Ok(Bytes::new());
         }
         FailureKind::Stopped => return Err(failure),
         network => network,

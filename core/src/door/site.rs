@@ -21,8 +21,8 @@ pub(super) struct SiteKey(usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct OriginKey(usize);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct BudgetKey(usize);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct BudgetKey(pub usize);
 
 /// The configuration of a host, with the general one beneath it.
 #[derive(Debug)]
@@ -177,6 +177,11 @@ impl Sites {
         self.find(member.name).map(|site| self[site].budget)
     }
 
+    /// The budget that now has this place, if any has.
+    pub fn budget(&self, place: usize) -> Option<&Budget> {
+        self.budgets.get(place)
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = SiteKey> {
         self.sites.iter().map(|(key, _)| SiteKey(key))
     }
@@ -259,7 +264,9 @@ impl Sites {
         let idle = site.jobs == 0
             && site.in_flight == 0
             && site.supply.is_spent()
-            && !site.schedule.in_line;
+            && !site.schedule.in_line
+            && !site.schedule.touched
+            && budget.share.as_ref().is_none_or(|share| !share.needs(key));
         let at = idle.then(|| {
             let pause = site.profile.pause(&site.profile.settings).max(site.crawl_delay);
             site.pace.rested_at(pause).max(budget.rested_at()).max(site.health.rested_at())

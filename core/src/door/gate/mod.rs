@@ -32,7 +32,7 @@ pub(super) struct Gate {
 /// A site's place at the gate.
 #[derive(Debug, Default)]
 pub(super) struct Schedule {
-    touched: bool,
+    pub touched: bool,
     /// Its key in [`Gate::turns`], and what it waits for.
     entry: Option<(Moment, u64, Wait)>,
     /// It stands in the line of a shared budget.
@@ -83,6 +83,17 @@ impl Politeness {
         self.touch_budget(site);
     }
 
+    /// Has the site that waits for a budget reviewed ahead of all that are due, while what the store
+    /// said of it is fresh.
+    pub(super) fn hurry(&mut self, key: SiteKey) {
+        self.touch(key);
+        let site = self.sites.with_budget(key).1.line.front().copied().unwrap_or(key);
+        if !self.sites[site].queue.is_empty() {
+            self.schedule(site, Turn::Blocked);
+            self.enter_turn(site, Moment::START, Wait::Event);
+        }
+    }
+
     /// The earliest turn that time alone will bring.
     pub(super) fn next_turn(&self) -> Option<(Moment, Wait)> {
         let &(.., site) = self.gate.turns.first().filter(|_| self.has_free_slot())?;
@@ -102,6 +113,7 @@ impl Politeness {
                 site
             }
         };
+        self.hear_of_others(site);
         let next = self.next_in_queue(site);
         let turn = self.turn(site, next);
         match next {
@@ -112,6 +124,7 @@ impl Politeness {
             _ => {
                 self.schedule(site, turn);
                 self.note_hunger(site);
+                self.review_share(site, next.map(|_| turn));
                 self.sites.note_idleness(site);
                 Progress::Moved
             }
@@ -119,7 +132,8 @@ impl Politeness {
     }
 
     fn has_free_slot(&self) -> bool {
-        self.flights.len() < self.config.concurrency.get()
+        self.flights.len() + self.sharing.as_ref().map_or(0, |sharing| sharing.reserved)
+            < self.config.concurrency.get()
             && self
                 .config
                 .max_requests
@@ -148,6 +162,7 @@ impl Politeness {
         };
         let Pauses { host, budget: common } = self.pauses(slot);
         let waits_for_caller = self.jobs[slot].notice == Notice::Given;
+        let shared = self.shared_turn(slot);
         let goes_alone = self.tests_a_password(slot);
         let (site, budget) = self.sites.with_budget(key);
         let own = if waits_for_caller || (goes_alone && site.in_flight > 0) {
@@ -167,7 +182,7 @@ impl Politeness {
                 return Turn::Blocked;
             }
         }
-        own.max(budget.turn(common.0, common.1, now))
+        own.max(budget.turn(common.0, common.1, now)).max(shared)
     }
 
     /// Makes way for the next in line. A site further back leaves when it has come to the front.
@@ -207,14 +222,22 @@ impl Politeness {
         *entry = None;
         if let Turn::At(due, reason) = turn {
             let (due, reason) = if due > now { (due, reason) } else { (now, Wait::Event) };
-            self.gate.arrivals += 1;
-            *entry = Some((due, self.gate.arrivals, reason));
-            self.gate.turns.insert((due, self.gate.arrivals, site));
+            self.enter_turn(site, due, reason);
             self.tell_of_wait(site, due, reason);
         }
     }
 
+    fn enter_turn(&mut self, site: SiteKey, due: Moment, reason: Wait) {
+        self.gate.arrivals += 1;
+        self.sites[site].schedule.entry = Some((due, self.gate.arrivals, reason));
+        self.gate.turns.insert((due, self.gate.arrivals, site));
+    }
+
     fn serve(&mut self, key: SiteKey, slot: Slot) -> Progress {
+        if !self.clears_store(key, slot) {
+            self.touch(key);
+            return Progress::Moved;
+        }
         let job = &mut self.jobs[slot];
         if job.notice == Notice::Due && !job.is_repeatable() {
             job.notice = Notice::Given;
@@ -232,6 +255,7 @@ impl Politeness {
         site.pace.take(pauses.host.0);
         site.health.take(permit.id());
         budget.take(permit.id(), pauses.budget.0, self.now.mono);
+        self.share_permit(slot, permit.id(), pauses.host.0);
         self.leave_line(key);
         self.enter(slot, State::Flying(permit.id()));
         let request = self.launch(slot, permit.id(), pauses.host.0);
