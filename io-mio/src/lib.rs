@@ -26,6 +26,9 @@ mod net;
 pub mod netrc;
 pub mod policy;
 mod pool;
+pub mod redis;
+pub mod share;
+mod sqlite;
 pub mod warc;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -33,6 +36,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use client::{Batch, BuildError, Builder, Client, Interrupt};
 pub use policy::RetryPolicy;
 pub use politeness;
+pub use sqlite::StoreError;
 
 /// No lock here is held over a step that could leave its data half changed.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

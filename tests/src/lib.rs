@@ -7,6 +7,7 @@
 mod answer;
 mod daemon;
 mod process;
+mod redis;
 mod site;
 mod stage;
 mod tls;
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 pub use answer::{Answer, Reply, ok, redirect, status};
 pub use daemon::{Daemon, free_port, installed};
 pub use process::{Polite, Run, Running, binary};
+pub use redis::Redis;
 pub use site::{Hit, Site, assert_paced};
 pub use stage::{AGENT, Stage};
 pub use tls::Identity;

@@ -200,7 +200,6 @@ impl Politeness {
         let timer = self.timers.first().map(|&(due, timer)| match timer {
             Timer::Retry(_, reason) => (due, reason),
             Timer::CacheRead(_) | Timer::Drain(_) | Timer::Stop(_) => (due, Wait::Event),
-            Timer::CacheRead(_) | Timer::Drain(_) => (due, Wait::Event),
             Timer::Share(_) => (due, Wait::Shared),
         });
         match timer.into_iter().chain(self.next_turn()).min() {

@@ -183,7 +183,8 @@ impl Politeness {
         for ticket in &waiters {
             self.leave(ticket.slot);
         }
-        let failure = file.map(|(file, age)| self.learn_rules(key, &file, age, &fetch.request)).err();
+        let failure =
+            file.map(|(file, age)| self.learn_rules(key, &file, age, &fetch.request)).err();
         let guarded = fetch.request.reach == Reach::PublicOnly;
         // These may be down to the first waiter's own settings, not to the origin.
         let personal = |failure: &Failure| match failure.kind {
@@ -220,7 +221,7 @@ impl Politeness {
         let pause = own.unwrap_or(profile.pause(&profile.settings)).max(delay);
         let gap = profile.limits.rates().iter().map(Rate::interval).fold(pause, Duration::max);
         let left = ROBOTS_LIFETIME.saturating_sub(age).max(Duration::from_secs(1));
-let until = self.now.mono + left.max(gap.saturating_mul(2));
+        let until = self.now.mono + left.max(gap.saturating_mul(2));
         self.sites[key].robots = Robots::Known(Arc::new(rules), until);
         if delay > std::mem::replace(&mut self.sites[site].crawl_delay, delay) {
             self.withdraw_unwritten(site);

@@ -105,6 +105,20 @@ pub enum Standing {
 #[error("{0}")]
 pub struct Error(pub String);
 
+impl<S: TurnStore + ?Sized> TurnStore for Box<S> {
+    fn exchange(&mut self, calls: &[Call]) -> Result<Vec<Reply>, Error> {
+        (**self).exchange(calls)
+    }
+
+    fn sites(&mut self) -> Result<Vec<(String, Summary)>, Error> {
+        (**self).sites()
+    }
+
+    fn forget(&mut self, site: &str) -> Result<bool, Error> {
+        (**self).forget(site)
+    }
+}
+
 /// Keeps each site's [`Ledger`] and robots.txt files where several doors can reach them. Drivers
 /// call it off their event loop, so it may block.
 pub trait TurnStore: Send {

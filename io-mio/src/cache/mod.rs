@@ -1,18 +1,31 @@
-//! The cache on disk: one SQLite file that any number of processes can use at once.
+//! Stores for the cache: one SQLite file that any number of processes can use at once, or Redis.
 
-mod open;
+mod redis;
 mod row;
 #[cfg(test)]
 mod tests;
 mod upkeep;
 
-use std::io;
 use std::path::{Path, PathBuf};
 
 use politeness::cache::{self, CacheStore, Entry, Key};
-use rusqlite::{Connection, ErrorCode, TransactionBehavior};
+use rusqlite::{Connection, TransactionBehavior};
 
-pub use upkeep::{Removed, Selection, Summary};
+pub use self::redis::RedisCache;
+pub use self::upkeep::{Removed, Selection, Summary, Upkeep};
+use crate::StoreError;
+use crate::sqlite::Layout;
+
+const FORMAT: i32 = 1;
+
+const LAYOUT: Layout = Layout {
+    name: "cache",
+    application: *b"PolC",
+    format: FORMAT,
+    schema: row::SCHEMA,
+    // Rare checkpoints copy each page of the index once for many batches.
+    tuning: "PRAGMA wal_autocheckpoint = 12000; PRAGMA cache_size = -8192",
+};
 
 /// The longest body that is stored, a little under SQLite's limit on a row.
 pub const MAX_BODY: usize = 990_000_000;
@@ -23,65 +36,19 @@ pub struct SqliteCache {
     path: PathBuf,
 }
 
-/// Why the cache cannot be used. Each message names the way out.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum CacheError {
-    /// The folder or the file cannot be made, read or written.
-    #[error("cannot use the cache {path}: {cause}; put that right, or choose another cache folder")]
-    Unusable {
-        /// The cache's file.
-        path: PathBuf,
-        /// What went wrong.
-        cause: io::Error,
-    },
-    /// The file is no cache, or is damaged beyond single entries.
-    #[error(
-        "the cache {0} is damaged; delete that file to start an empty one, or choose another cache folder"
-    )]
-    Damaged(PathBuf),
-    /// A later release wrote the file.
-    #[error(
-        "the cache {path} has format {found}, and this release reads only format {}; upgrade, or choose another cache folder",
-        open::FORMAT
-    )]
-    Newer {
-        /// The cache's file.
-        path: PathBuf,
-        /// Its format version.
-        found: i32,
-    },
-}
-
-impl CacheError {
-    fn new(path: &Path, error: rusqlite::Error) -> Self {
-        match error.sqlite_error_code() {
-            Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
-                Self::Damaged(path.to_owned())
-            }
-            _ => Self::Unusable { path: path.to_owned(), cause: io::Error::other(error) },
-        }
-    }
-}
-
-impl From<CacheError> for cache::Error {
-    fn from(error: CacheError) -> Self {
-        Self(error.to_string())
-    }
-}
-
 impl SqliteCache {
     /// Opens the cache in `folder`. What is missing is made, for its owner's eyes only.
-    pub fn open(folder: &Path) -> Result<Self, CacheError> {
+    pub fn open(folder: &Path) -> Result<Self, StoreError> {
         let path = folder.join("cache.sqlite");
-        Ok(Self { db: open::connect(&path)?, path })
+        Ok(Self { db: LAYOUT.open(&path)?, path })
     }
 
     fn with_db<T>(
         &mut self,
         work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>,
-    ) -> Result<T, CacheError> {
-        work(&mut self.db).map_err(|error| CacheError::new(&self.path, error))
+    ) -> Result<T, cache::Error> {
+        work(&mut self.db)
+            .map_err(|error| cache::Error(LAYOUT.explain(&self.path, error).to_string()))
     }
 }
 

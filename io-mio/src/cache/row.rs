@@ -62,36 +62,83 @@ pub(super) fn write<'a>(
         db.prepare_cached("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
     let mut headers = Vec::new();
     for entry in entries {
-        headers.clear();
-        for (name, value) in &entry.headers {
-            for piece in [name.as_str().as_bytes(), b":", value.as_bytes(), b"\n"] {
-                headers.extend_from_slice(piece);
-            }
-        }
-        let fields: Fields<'_> = [
-            ValueRef::Integer(slot(entry.key)),
-            ValueRef::Blob(&entry.key.0),
-            ValueRef::Blob(&entry.variant.0),
-            entry.method.as_str().into(),
-            entry.url.as_str().into(),
-            ValueRef::Integer(nanoseconds(entry.stored)),
-            ValueRef::Integer(entry.status.as_u16().into()),
-            ValueRef::Integer((entry.reach == Reach::PublicOnly).into()),
-            entry.next.as_ref().map_or(ValueRef::Null, |next| ValueRef::Blob(&next.0)),
-            ValueRef::Blob(&headers),
-            ValueRef::Blob(&entry.body),
-        ];
+        let fields = fields(entry, &mut headers);
         delete.execute(params_from_iter(&fields[..3]))?;
         insert.execute(params_from_iter([checksum(&fields)].into_iter().chain(fields)))?;
     }
     Ok(())
 }
 
+/// `headers` is room for them as text.
+fn fields<'a>(entry: &'a Entry, headers: &'a mut Vec<u8>) -> Fields<'a> {
+    headers.clear();
+    for (name, value) in &entry.headers {
+        for piece in [name.as_str().as_bytes(), b":", value.as_bytes(), b"\n"] {
+            headers.extend_from_slice(piece);
+        }
+    }
+    [
+        ValueRef::Integer(slot(entry.key)),
+        ValueRef::Blob(&entry.key.0),
+        ValueRef::Blob(&entry.variant.0),
+        entry.method.as_str().into(),
+        entry.url.as_str().into(),
+        ValueRef::Integer(nanoseconds(entry.stored)),
+        ValueRef::Integer(entry.status.as_u16().into()),
+        ValueRef::Integer((entry.reach == Reach::PublicOnly).into()),
+        entry.next.as_ref().map_or(ValueRef::Null, |next| ValueRef::Blob(&next.0)),
+        ValueRef::Blob(headers),
+        ValueRef::Blob(&entry.body),
+    ]
+}
+
+/// A row as one value, for a store that has no columns: its checksum and its fields, each as a
+/// kind, a number, and that many bytes if it is text or a blob.
+pub(super) fn to_bytes(entry: &Entry) -> Vec<u8> {
+    let mut headers = Vec::new();
+    let fields = fields(entry, &mut headers);
+    let mut stored = Vec::with_capacity(entry.body.len() + 1024);
+    for field in [checksum(&fields)].iter().chain(&fields) {
+        let (kind, number, bytes) = parts(field);
+        stored.push(kind);
+        stored.extend_from_slice(&number.to_le_bytes());
+        stored.extend_from_slice(bytes);
+    }
+    stored
+}
+
+/// The entry that [`to_bytes`] was given, unless it is damaged.
+pub(super) fn from_bytes(mut stored: &[u8]) -> Option<Entry> {
+    let mut next = || {
+        let kind = *stored.split_off_first()?;
+        let number = i64::from_le_bytes(stored.split_off(..8)?.try_into().ok()?);
+        Some(match kind {
+            b'i' => ValueRef::Integer(number),
+            b't' => ValueRef::Text(stored.split_off(..usize::try_from(number).ok()?)?),
+            b'b' => ValueRef::Blob(stored.split_off(..usize::try_from(number).ok()?)?),
+            _ => ValueRef::Null,
+        })
+    };
+    decode(next()?, std::array::from_fn(|_| next().unwrap_or(ValueRef::Null)))
+}
+
+fn parts<'a>(field: &ValueRef<'a>) -> (u8, i64, &'a [u8]) {
+    match *field {
+        ValueRef::Integer(number) => (b'i', number, &[]),
+        ValueRef::Text(bytes) => (b't', bytes.len() as i64, bytes),
+        ValueRef::Blob(bytes) => (b'b', bytes.len() as i64, bytes),
+        ValueRef::Null | ValueRef::Real(_) => (b'n', -1, &[]),
+    }
+}
+
 /// The entry in a row of `SELECT *`, unless it is damaged.
 pub(super) fn read(row: &Row<'_>) -> Option<Entry> {
     let column = |index| row.get_ref(index).unwrap_or(ValueRef::Null);
-    let fields: Fields<'_> = std::array::from_fn(|index| column(index + 2));
-    if column(1) != checksum(&fields) {
+    decode(column(1), std::array::from_fn(|index| column(index + 2)))
+}
+
+fn decode(sum: ValueRef<'_>, fields: Fields<'_>) -> Option<Entry> {
+    if sum != checksum(&fields) {
         return None;
     }
     let [_slot, key, variant, method, url, stored, status, public_only, next, headers, body] =
@@ -133,11 +180,7 @@ fn parse_headers(lines: &Bytes) -> Option<HeaderMap> {
 fn checksum(fields: &Fields<'_>) -> ValueRef<'static> {
     let mut sum = crc32fast::Hasher::new();
     for field in fields {
-        let (number, bytes) = match *field {
-            ValueRef::Integer(number) => (number, &[][..]),
-            ValueRef::Text(bytes) | ValueRef::Blob(bytes) => (bytes.len() as i64, bytes),
-            ValueRef::Null | ValueRef::Real(_) => (-1, &[][..]),
-        };
+        let (_, number, bytes) = parts(field);
         sum.update(&number.to_le_bytes());
         sum.update(bytes);
     }

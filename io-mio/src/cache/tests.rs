@@ -51,11 +51,11 @@ fn with_each_store(test: impl Fn(&mut dyn CacheStore)) {
 
 fn urls(cache: &mut SqliteCache, selection: Selection<'_>) -> Vec<String> {
     let mut urls = Vec::new();
-    let each = |summary: Summary| {
+    let mut each = |summary: Summary| {
         urls.push(summary.url.replace("https://example.org", ""));
         ControlFlow::Continue(())
     };
-    cache.list(selection, each).unwrap();
+    cache.list(selection, &mut each).unwrap();
     urls
 }
 

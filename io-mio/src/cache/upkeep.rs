@@ -4,10 +4,10 @@ use std::ops::ControlFlow;
 use std::time::SystemTime;
 
 use http::{Method, StatusCode};
-use politeness::cache::Entry;
+use politeness::cache::{CacheStore, Entry, Error};
 use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior};
 
-use super::{CacheError, SqliteCache, row};
+use super::{SqliteCache, row};
 
 /// How many entries go in one transaction, so that running fetchers are not kept waiting.
 const DELETE_BATCH: usize = 2000;
@@ -25,7 +25,15 @@ pub enum Selection<'a> {
 }
 
 impl<'a> Selection<'a> {
-    /// An SQL condition and its parameter.
+    pub(super) fn includes(self, url: &str) -> bool {
+        match self {
+            Self::All => true,
+            Self::Url(whole) => url == whole,
+            Self::Prefix(prefix) => url.starts_with(prefix),
+        }
+    }
+
+    /// The same as an SQL condition, and its parameter.
     fn condition(self) -> (&'static str, [&'a str; 1]) {
         match self {
             Self::All => ("?1 = ''", [""]),
@@ -50,6 +58,14 @@ pub struct Summary {
     pub bytes: u64,
 }
 
+impl Summary {
+    pub(super) fn of(entry: &Entry) -> Self {
+        let (method, url, bytes) =
+            (entry.method.clone(), entry.url.clone(), entry.body.len() as u64);
+        Self { method, url, stored: entry.stored, status: entry.status, bytes }
+    }
+}
+
 /// What was taken out of the cache.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Removed {
@@ -59,13 +75,50 @@ pub struct Removed {
     pub bytes: u64,
 }
 
-impl SqliteCache {
-    /// Hands `each` the selected entries in the order of writing, until it breaks. Bodies are not read or checked.
-    pub fn list(
+/// Looking after a cache. Every method fails if the store cannot be used.
+pub trait Upkeep: CacheStore {
+    /// Hands `each` the selected entries, the oldest first, until it breaks.
+    fn list(
         &mut self,
         selection: Selection<'_>,
-        mut each: impl FnMut(Summary) -> ControlFlow<()>,
-    ) -> Result<(), CacheError> {
+        each: &mut dyn FnMut(Summary) -> ControlFlow<()>,
+    ) -> Result<(), Error>;
+
+    /// The newest of the selected entries that is not damaged.
+    fn newest(&mut self, selection: Selection<'_>) -> Result<Option<Entry>, Error>;
+
+    /// Removes the selected entries, and gives their space back.
+    fn remove(&mut self, selection: Selection<'_>) -> Result<Removed, Error>;
+
+    /// Removes damaged entries, those stored `before` a time, and then the oldest until the bodies
+    /// left come to at most `max_bytes`. Reads the whole cache.
+    fn prune(
+        &mut self,
+        before: Option<SystemTime>,
+        max_bytes: Option<u64>,
+    ) -> Result<Removed, Error>;
+}
+
+/// Says which entries a pruning leaves, when asked of each from the newest on.
+pub(super) fn survivors(
+    before: Option<SystemTime>,
+    max_bytes: Option<u64>,
+) -> impl FnMut(&Summary) -> bool {
+    let mut total = 0;
+    move |entry| {
+        before.is_none_or(|before| entry.stored >= before) && {
+            total += entry.bytes;
+            max_bytes.is_none_or(|max| total <= max)
+        }
+    }
+}
+
+impl Upkeep for SqliteCache {
+    fn list(
+        &mut self,
+        selection: Selection<'_>,
+        each: &mut dyn FnMut(Summary) -> ControlFlow<()>,
+    ) -> Result<(), Error> {
         let (condition, parameter) = selection.condition();
         let sql = format!(
             "SELECT method, url, stored, status, length(body) FROM entries WHERE {condition} ORDER BY id"
@@ -80,8 +133,7 @@ impl SqliteCache {
         })
     }
 
-    /// The last written of the selected entries that is not damaged.
-    pub fn newest(&mut self, selection: Selection<'_>) -> Result<Option<Entry>, CacheError> {
+    fn newest(&mut self, selection: Selection<'_>) -> Result<Option<Entry>, Error> {
         let (condition, parameter) = selection.condition();
         let sql = format!("SELECT * FROM entries WHERE {condition} ORDER BY id DESC");
         self.with_db(|db| {
@@ -92,8 +144,7 @@ impl SqliteCache {
         })
     }
 
-    /// Removes the selected entries and shrinks the file.
-    pub fn remove(&mut self, selection: Selection<'_>) -> Result<Removed, CacheError> {
+    fn remove(&mut self, selection: Selection<'_>) -> Result<Removed, Error> {
         let (condition, parameter) = selection.condition();
         let sql = format!("SELECT id FROM entries WHERE {condition}");
         self.with_db(|db| {
@@ -103,23 +154,17 @@ impl SqliteCache {
         })
     }
 
-    /// Removes damaged entries, those stored `before` a time, and then the first written until the bodies left come to
-    /// at most `max_bytes`. Reads the whole cache, and shrinks the file.
-    pub fn prune(
+    fn prune(
         &mut self,
         before: Option<SystemTime>,
         max_bytes: Option<u64>,
-    ) -> Result<Removed, CacheError> {
-        let mut total = 0;
-        let mut stays = |entry: Entry| {
-            before.is_none_or(|before| entry.stored >= before) && {
-                total += entry.body.len() as u64;
-                max_bytes.is_none_or(|max| total <= max)
-            }
-        };
+    ) -> Result<Removed, Error> {
+        let mut stays = survivors(before, max_bytes);
         self.with_db(|db| {
             let doomed = |found: &Row<'_>| {
-                (!row::read(found).is_some_and(&mut stays)).then(|| row::id(found)).transpose()
+                (!row::read(found).is_some_and(|entry| stays(&Summary::of(&entry))))
+                    .then(|| row::id(found))
+                    .transpose()
             };
             let mut select = db.prepare("SELECT * FROM entries ORDER BY id DESC")?;
             let ids: Vec<_> = select

@@ -7,6 +7,7 @@ use std::{io, thread};
 
 use politeness::cache::CacheStore;
 use politeness::log::Record;
+use politeness::share::TurnStore;
 use politeness::transport::{Pin, Transport, TransportConfig};
 use politeness::{Challenge, Config, ConfigError, CookieJar, Credentials, Fetcher, Politeness};
 use rustls::pki_types::CertificateDer;
@@ -25,6 +26,7 @@ pub struct Builder {
     cache: Option<Box<dyn CacheStore>>,
     cookies: Box<dyn CookieJar>,
     log: Option<LogSink>,
+    turns: Option<Box<dyn TurnStore>>,
     certificates: Vec<Vec<u8>>,
     pins: Vec<Pin>,
     hooks: hooks::Defaults,
@@ -52,6 +54,7 @@ impl Builder {
             cache: None,
             cookies: Box::new(Jar::default()),
             log: None,
+            turns: None,
             certificates: Vec::new(),
             pins: Vec::new(),
             hooks: hooks::Defaults::default(),
@@ -61,6 +64,11 @@ impl Builder {
     /// The store for requests whose [`Settings::cache`](politeness::Settings::cache) is not off.
     pub fn cache(self, store: impl CacheStore + 'static) -> Self {
         Self { cache: Some(Box::new(store)), ..self }
+    }
+
+    /// Keeps one pace for each site with all others that use `store`; see [`share`](crate::share).
+    pub fn shared(self, store: impl TurnStore + 'static) -> Self {
+        Self { turns: Some(Box::new(store)), ..self }
     }
 
     /// Keeps cookies in `jar`, instead of a new [`Jar`] in memory.
@@ -106,7 +114,8 @@ impl Builder {
     ///
     /// # Errors
     /// If the certificates cannot be read, or the system refuses a thread or a poll.
-    pub fn build(self) -> Result<Client, BuildError> {
+    pub fn build(mut self) -> Result<Client, BuildError> {
+        self.config.shared = self.turns.is_some();
         let roots = self
             .certificates
             .iter()
@@ -114,7 +123,7 @@ impl Builder {
             .collect::<Result<Vec<_>, _>>()?;
         let network = Network::new(roots.concat())?;
         let inbox = Arc::new(Inbox::new(network.waker()));
-        let stores = Stores::start(self.cache, self.log, &inbox)?;
+        let stores = Stores::start(self.cache, self.log, self.turns, &inbox)?;
         let seed = RandomState::new().hash_one(0);
         let window = self.config.window;
         let transport = Transport::new(

@@ -132,6 +132,7 @@ impl EventLoop {
                 }
                 Task::CacheRead(ticket, key) => self.stores.read(ticket, key),
                 Task::CacheWrite(entry) => self.stores.write(entry),
+                Task::Share(id, call) => self.stores.share(id, *call),
                 Task::Log(record) => self.stores.log(*record),
                 Task::Sleep { until, .. } => return until.map(|until| until - now.mono),
             }

@@ -1,4 +1,4 @@
-//! The cache and the log, each on a thread of its own so that a slow disk makes no turn late.
+//! The cache, the log and the shared turns, each on a thread of its own so that none holds the loop up.
 
 use std::io;
 use std::sync::mpsc::Sender;
@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use politeness::cache::{self, CacheStore, Entry, Key};
 use politeness::log::Record;
+use politeness::share::{self, Call, CallId, TurnStore};
 use politeness::{Event, Ticket};
 
 use super::stage::Stage;
@@ -41,6 +42,7 @@ impl Drop for Receipt {
 pub(crate) struct Stores {
     cache: Option<Stage<CacheWork>>,
     log: Option<Stage<Record>>,
+    turns: Option<Stage<(CallId, Call)>>,
     inbox: Arc<Inbox>,
     fault: Arc<Fault>,
 }
@@ -49,6 +51,7 @@ impl Stores {
     pub fn start(
         cache: Option<Box<dyn CacheStore>>,
         log: Option<LogSink>,
+        turns: Option<Box<dyn TurnStore>>,
         inbox: &Arc<Inbox>,
     ) -> io::Result<Self> {
         let fault = Arc::<Fault>::default();
@@ -64,7 +67,19 @@ impl Stores {
                 sink(&records).unwrap_or_else(|error| fault.note(error))
             })
         });
-        Ok(Self { cache: cache.transpose()?, log: log.transpose()?, inbox: inbox.clone(), fault })
+        let turns = turns.map(|mut store| {
+            let answers = inbox.clone();
+            Stage::start("turns", inbox.clone(), move |calls| {
+                serve_turns(&mut *store, calls, &answers)
+            })
+        });
+        Ok(Self {
+            cache: cache.transpose()?,
+            log: log.transpose()?,
+            turns: turns.transpose()?,
+            inbox: inbox.clone(),
+            fault,
+        })
     }
 
     pub(super) fn read(&mut self, ticket: Ticket, key: Key) {
@@ -79,6 +94,12 @@ impl Stores {
         match &mut self.cache {
             Some(cache) => cache.push(CacheWork::Write(entry), bytes),
             None => self.fault(io::Error::other(no_cache())),
+        }
+    }
+
+    pub(super) fn share(&mut self, id: CallId, call: Call) {
+        if let Some(turns) = &mut self.turns {
+            turns.push((id, call), 0);
         }
     }
 
@@ -102,6 +123,8 @@ impl Stores {
     }
 
     fn hand_over_with(&mut self, receipt: Option<Arc<dyn Send + Sync>>) -> bool {
+        // The door bounds its calls by itself.
+        self.turns.as_mut().map(|turns| turns.hand_over(receipt.clone()));
         let cache = self.cache.as_mut().is_some_and(|cache| cache.hand_over(receipt.clone()));
         let log = self.log.as_mut().is_some_and(|log| log.hand_over(receipt));
         cache || log
@@ -129,4 +152,15 @@ fn serve_cache(store: &mut dyn CacheStore, work: Vec<CacheWork>, answers: &Inbox
     }
     let read = |(ticket, key)| Command::Event(Event::CacheRead(ticket, store.read(key)));
     answers.send(reads.into_iter().map(read).collect::<Vec<_>>());
+}
+
+fn serve_turns(store: &mut dyn TurnStore, calls: Vec<(CallId, Call)>, answers: &Inbox) {
+    let (ids, calls): (Vec<_>, Vec<_>) = calls.into_iter().unzip();
+    let replies: Vec<Result<_, share::Error>> = match store.exchange(&calls) {
+        Ok(replies) => replies.into_iter().map(Ok).collect(),
+        Err(error) => vec![Err(error); ids.len()],
+    };
+    answers.send(
+        ids.into_iter().zip(replies).map(|(id, reply)| Command::Event(Event::Shared(id, reply))),
+    );
 }

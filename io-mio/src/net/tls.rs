@@ -48,7 +48,7 @@ impl Tls {
 }
 
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is light to build")]
-pub(super) fn provider() -> Arc<CryptoProvider> {
+pub(crate) fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 

@@ -6,13 +6,14 @@ use std::time::{Duration, SystemTime};
 
 use clap::{Args, Subcommand};
 use politeness::{Redacted, Response, Source, log, parse_url};
-use politeness_mio::cache::{Removed, Selection, SqliteCache};
+use politeness_mio::cache::{Removed, Selection, Upkeep};
 
 use crate::console::{self, escaped};
 use crate::exit::{Exit, Fatal};
 use crate::list::with_scheme;
 use crate::options::{CacheLocation, Options, values};
 use crate::run::write_stored;
+use crate::setup::open_cache;
 
 #[derive(Args)]
 pub struct Cache {
@@ -56,14 +57,18 @@ enum Action {
 
 impl Cache {
     pub fn run(self, options: &Options) -> Result<Exit, Fatal> {
-        let folder = options.cache_dir().map_err(Fatal::usage)?;
-        if options.door.cache.cache_dir.is_some() && !folder.is_dir() {
-            return Err(Fatal::unusable("--cache-dir", &folder, "there is no such folder"));
+        let location = &options.door.cache;
+        if let Some(folder) = location
+            .cache_dir
+            .as_ref()
+            .filter(|folder| !folder.is_dir() && location.cache_url.is_none())
+        {
+            return Err(Fatal::unusable("--cache-dir", folder, "there is no such folder"));
         }
-        let mut cache = SqliteCache::open(&folder).map_err(Fatal::usage)?;
+        let mut cache = open_cache(location).map_err(Fatal::Usage)?;
         match self.action {
-            Action::List { prefix } => list(&mut cache, prefix.map(stored_prefix).as_deref()),
-            Action::Show { url } => show(&mut cache, &stored_url(&url)?),
+            Action::List { prefix } => list(&mut *cache, prefix.map(stored_prefix).as_deref()),
+            Action::Show { url } => show(&mut *cache, &stored_url(&url)?),
             Action::Remove { urls, prefix, all } => {
                 let urls = urls.iter().map(|url| stored_url(url)).collect::<Result<Vec<_>, _>>()?;
                 let prefix = prefix.map(stored_prefix);
@@ -100,10 +105,10 @@ fn stored_prefix(text: String) -> String {
     Redacted::text(&with_scheme(&text)).to_string()
 }
 
-fn list(cache: &mut SqliteCache, prefix: Option<&str>) -> Result<Exit, Fatal> {
+fn list(cache: &mut dyn Upkeep, prefix: Option<&str>) -> Result<Exit, Fatal> {
     let mut out = BufWriter::new(io::stdout());
     let mut written = Ok(());
-    let listed = cache.list(prefix.map_or(Selection::All, Selection::Prefix), |entry| {
+    let listed = cache.list(prefix.map_or(Selection::All, Selection::Prefix), &mut |entry| {
         let (time, status) = (log::timestamp(entry.stored), entry.status.as_u16());
         let (size, method, url) = (entry.bytes, entry.method, escaped(entry.url));
         written = writeln!(out, "{time}\t{status}\t{size}\t{method}\t{url}");
@@ -114,7 +119,7 @@ fn list(cache: &mut SqliteCache, prefix: Option<&str>) -> Result<Exit, Fatal> {
     Ok(Exit::Success)
 }
 
-fn show(cache: &mut SqliteCache, url: &str) -> Result<Exit, Fatal> {
+fn show(cache: &mut dyn Upkeep, url: &str) -> Result<Exit, Fatal> {
     let Some(entry) = cache.newest(Selection::Url(url)).map_err(Fatal::local)? else {
         console::say(format_args!("{url} is not in the cache; polite cache list shows what is"));
         return Ok(Exit::Failures);

@@ -6,6 +6,7 @@ mod fetch;
 mod get;
 mod pages;
 mod robots;
+mod sites;
 
 use std::path::PathBuf;
 
@@ -42,6 +43,8 @@ enum Command {
     Robots(Box<robots::Robots>),
     /// Look after the cache
     Cache(cache::Cache),
+    /// Show the turns and holds that processes share
+    Sites(sites::Sites),
 }
 
 /// The whole command line, as it is parsed and as help shows it.
@@ -60,6 +63,7 @@ pub fn dispatch() -> Result<Exit, Fatal> {
         Command::Crawl(crawl) => crawl.run(&options),
         Command::Robots(robots) => robots.run(&options),
         Command::Cache(cache) => cache.run(&options),
+        Command::Sites(sites) => sites.run(&options),
     }
 }
 

@@ -1,7 +1,6 @@
 //! Turns options into the core's configuration, and checks them against each other.
 
 use std::num::NonZeroU32;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use http::HeaderMap;
@@ -86,13 +85,6 @@ impl Options {
             Some(LogLevel::Notice) => Level::Notice,
             Some(LogLevel::Warn) => Level::Warn,
         }
-    }
-
-    /// The cache's folder.
-    pub fn cache_dir(&self) -> Result<PathBuf, &'static str> {
-        let usual = || Some(dirs::cache_dir()?.join("polite"));
-        let folder = self.door.cache.cache_dir.clone().or_else(usual);
-        folder.ok_or("you have no home folder for the cache; give --cache-dir")
     }
 }
 

@@ -14,6 +14,7 @@ use http::{HeaderName, HeaderValue, Method, StatusCode};
 use politeness::robots::Agent;
 use politeness::transport::Pin;
 use politeness::{Credentials, cache};
+use politeness_mio::redis;
 use regex::Regex;
 
 use super::values::{self, RateLimit, Via};
@@ -34,6 +35,8 @@ pub struct DoorOptions {
     pub host: HostOptions,
     #[command(flatten)]
     pub cache: CacheLocation,
+    #[command(flatten)]
+    pub sharing: SharingOptions,
     #[command(flatten)]
     pub run: RunOptions,
 }
@@ -213,6 +216,27 @@ pub struct CacheLocation {
     /// Where the cache is [default: polite in your cache folder]
     #[arg(long, value_name = "DIR", global = true, help_heading = CACHE)]
     pub cache_dir: Option<PathBuf>,
+    /// Keep the cache on this Redis server instead
+    #[arg(long, value_name = "URL", global = true, help_heading = CACHE)]
+    pub cache_url: Option<redis::Server>,
+}
+
+#[derive(Args, Clone, Debug, Default)]
+pub struct SharingOptions {
+    /// Who shares each site's turns: local, off, or a redis:// URL [default: local]
+    #[arg(long, value_name = "WITH", value_parser = values::shared, help_heading = PACE)]
+    pub shared: Option<Shared>,
+    /// Where local turns are kept [default: polite in your state folder]
+    #[arg(long, value_name = "DIR", help_heading = PACE)]
+    pub state_dir: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub enum Shared {
+    #[default]
+    Local,
+    Off,
+    Redis(redis::Server),
 }
 
 #[derive(Args, Clone, Debug, Default)]

@@ -71,9 +71,10 @@ impl Options {
         update(&mut self.door.host.limits, flags)?;
         update(&mut self.door.run, flags)?;
         // Given after a sub-command, a global flag reaches us without its group.
-        if flags.ids().any(|id| id == "cache_dir") {
+        if flags.ids().any(|id| id == "cache_dir" || id == "cache_url") {
             self.door.cache.update_from_arg_matches(flags)?;
         }
+        update(&mut self.door.sharing, flags)?;
         update(&mut self.body, flags)?;
         update(&mut self.output, flags)?;
         update(&mut self.job, flags)?;

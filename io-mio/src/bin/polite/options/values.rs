@@ -178,6 +178,17 @@ pub fn pointer(text: &str) -> Parsed<String> {
     pointer.ok_or_else(|| "give a JSON Pointer, which starts with /, such as /links/next".into())
 }
 
+pub fn shared(text: &str) -> Result<super::Shared, &'static str> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "local" => Ok(super::Shared::Local),
+        "off" => Ok(super::Shared::Off),
+        _ => text
+            .parse()
+            .map(super::Shared::Redis)
+            .map_err(|_| "give local, off, or a URL like redis://host:6379"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,38 +1,46 @@
 //! The cache, opened only if it is used.
 
-use std::path::PathBuf;
-
 use politeness::Config;
 use politeness::cache::{CacheStore, Entry, Error, Key, Mode};
-use politeness_mio::cache::SqliteCache;
+use politeness_mio::cache::{RedisCache, SqliteCache, Upkeep};
 
 use crate::exit::Fatal;
-use crate::options::Options;
+use crate::options::{CacheLocation, Options};
+
+/// The cache that `--cache-url` or else `--cache-dir` names.
+pub fn open_cache(location: &CacheLocation) -> Result<Box<dyn Upkeep>, String> {
+    if let Some(server) = &location.cache_url {
+        return Ok(Box::new(
+            RedisCache::open(server.clone()).map_err(|error| format!("--cache-url: {error}"))?,
+        ));
+    }
+    let usual = || Some(dirs::cache_dir()?.join("polite"));
+    let folder = location.cache_dir.clone().or_else(usual);
+    let folder = folder.ok_or("you have no home folder for the cache; give --cache-dir")?;
+    Ok(Box::new(SqliteCache::open(&folder).map_err(|error| format!("--cache-dir: {error}"))?))
+}
 
 /// A line of the list may turn the cache on in a run that otherwise must not touch it.
 pub struct LazyCache {
-    folder: Result<PathBuf, Error>,
-    open: Option<SqliteCache>,
+    location: CacheLocation,
+    open: Option<Box<dyn Upkeep>>,
 }
 
 impl LazyCache {
     /// Opens the cache now if the configuration uses it, so that a fault is found before anything is sent.
     pub fn new(options: &Options, config: &Config) -> Result<Self, Fatal> {
-        let folder = options.cache_dir().map_err(|remedy| Error(remedy.into()));
-        let mut cache = Self { folder, open: None };
+        let mut cache = Self { location: options.door.cache.clone(), open: None };
         let hosts = config.hosts.iter().map(|(_, host)| &host.settings);
         if hosts.chain([&config.defaults]).any(|layer| layer.cache.is_some_and(|m| m != Mode::Off))
         {
-            cache.store().map_err(|error| Fatal::Usage(format!("--cache-dir: {error}")))?;
+            cache.store().map_err(Fatal::usage)?;
         }
         Ok(cache)
     }
 
-    fn store(&mut self) -> Result<&mut SqliteCache, Error> {
-        let store = match self.open.take() {
-            Some(store) => store,
-            None => SqliteCache::open(&self.folder.clone()?).map_err(|e| Error(e.to_string()))?,
-        };
+    fn store(&mut self) -> Result<&mut Box<dyn Upkeep>, Error> {
+        let store =
+            self.open.take().map_or_else(|| open_cache(&self.location), Ok).map_err(Error)?;
         Ok(self.open.insert(store))
     }
 }

@@ -3,6 +3,7 @@
 mod cache;
 mod log;
 mod prompt;
+mod turns;
 mod verdicts;
 
 use std::path::PathBuf;
@@ -15,8 +16,10 @@ use politeness_mio::netrc::Netrc;
 use politeness_mio::{BuildError, Builder, Client};
 
 use self::cache::LazyCache;
+pub use self::cache::open_cache;
 use self::log::Log;
 use self::prompt::Prompt;
+pub use self::turns::open_turns;
 pub use self::verdicts::Verdicts;
 use crate::exit::Fatal;
 use crate::options::Options;
@@ -47,6 +50,9 @@ impl Session {
         let mut log = Log::open(options)?;
         let mut builder = Client::builder(config).cache(cache).cookies(jar.clone());
         builder = builder.log(move |records| log.write(records));
+        if let Some(turns) = open_turns(options)? {
+            builder = builder.shared(turns);
+        }
         builder = run.resolve.iter().cloned().fold(builder, Builder::pin);
         if let Some(path) = &run.cacert {
             let pem = fs::read(path).map_err(|error| Fatal::unusable("--cacert", path, error))?;

@@ -1,0 +1,142 @@
+//! A Redis or Valkey server, and a connection to it that is made again when it breaks.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ::redis::{Client, Connection, ErrorKind, RedisError, RedisResult, Script};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Where a server is: `redis://[[user]:password@]host[:port][/database]`, or `rediss://` for TLS
+/// under the system's roots. It displays without its password.
+#[derive(Clone)]
+pub struct Server(Arc<Client>);
+
+/// Why a server did not answer.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// The URL cannot be read.
+    #[error("give a URL like redis://host:6379, or rediss://:password@host:6379/0")]
+    Url,
+    /// It turned us away, and will again.
+    #[error("{0}; check the user, password and database in its URL")]
+    Refused(String),
+    /// It cannot be reached, or cannot serve us for now.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl From<Error> for politeness::share::Error {
+    fn from(error: Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
+impl FromStr for Server {
+    type Err = Error;
+
+    fn from_str(url: &str) -> Result<Self, Error> {
+        Client::open(url.trim()).map(Arc::new).map(Self).map_err(|_| Error::Url)
+    }
+}
+
+impl fmt::Display for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Redis at {}", self.0.get_connection_info().addr())
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// A connection that is made when it is needed, and dropped after any error.
+pub(crate) struct Link {
+    server: Server,
+    /// Loaded on each new connection, since a restart empties the server's store of them.
+    scripts: Vec<Script>,
+    connection: Option<Connection>,
+}
+
+impl Link {
+    pub fn new(server: Server, scripts: impl IntoIterator<Item = Script>) -> Self {
+        // The client library takes the process's provider; this fails only if there is one already.
+        let _ = rustls::crypto::CryptoProvider::clone(&crate::net::provider()).install_default();
+        Self { server, scripts: scripts.into_iter().collect(), connection: None }
+    }
+
+    pub fn server(&self) -> &Server {
+        &self.server
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.connection.is_some()
+    }
+
+    pub fn disconnect(&mut self) {
+        self.connection = None;
+    }
+
+    /// Runs `work` once. If that fails, the server may or may not have carried it out.
+    pub fn run<T>(
+        &mut self,
+        work: impl FnOnce(&mut Connection) -> RedisResult<T>,
+    ) -> Result<T, Error> {
+        let mut connection = self
+            .connection
+            .take()
+            .map_or_else(|| self.connect(), Ok)
+            .map_err(|error| self.explain(&error))?;
+        let value = work(&mut connection).map_err(|error| self.explain(&error))?;
+        self.connection = Some(connection);
+        Ok(value)
+    }
+
+    fn connect(&self) -> RedisResult<Connection> {
+        let mut connection = self.server.0.get_connection_with_timeout(CONNECT_TIMEOUT)?;
+        connection.set_read_timeout(Some(ANSWER_TIMEOUT))?;
+        connection.set_write_timeout(Some(ANSWER_TIMEOUT))?;
+        for script in &self.scripts {
+            script.load(&mut connection)?;
+        }
+        Ok(connection)
+    }
+
+    fn explain(&self, error: &RedisError) -> Error {
+        let message = format!("{}: {error}", self.server);
+        let refused = error.kind() == ErrorKind::AuthenticationFailed
+            || matches!(error.code(), Some("NOAUTH" | "WRONGPASS" | "NOPERM"))
+            || message.contains("DB index");
+        if refused { Error::Refused(message) } else { Error::Unavailable(message) }
+    }
+}
+
+/// Calls `each` with every key that matches `pattern`, some at a time. A key may come twice.
+pub(crate) fn scan(
+    connection: &mut Connection,
+    pattern: &str,
+    mut each: impl FnMut(&mut Connection, Vec<String>) -> RedisResult<()>,
+) -> RedisResult<()> {
+    let mut cursor = 0_u64;
+    loop {
+        let keys: Vec<String>;
+        (cursor, keys) = ::redis::cmd("SCAN")
+            .arg(cursor)
+            .arg("MATCH")
+            .arg(pattern)
+            .arg("COUNT")
+            .arg(500)
+            .query(connection)?;
+        if !keys.is_empty() {
+            each(connection, keys)?;
+        }
+        if cursor == 0 {
+            return Ok(());
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! Stores in which processes share each site's turn; see [`politeness::share`].
+//!
+//! ```no_run
+//! use politeness_mio::{Client, politeness::Config, share::LocalTurns};
+//!
+//! let config = Config::new("my-project (me@example.org)")?;
+//! let client = Client::builder(config).shared(LocalTurns::for_user()?).build()?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod clock;
+mod local;
+mod redis;
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+pub use self::local::LocalTurns;
+pub use self::redis::RedisTurns;
+
+/// The format of a ledger and of what is kept beside it, in either store.
+const FORMAT: i32 = 1;
+
+fn unix_millis(time: SystemTime) -> i64 {
+    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis().try_into().unwrap_or(i64::MAX)
+}
+
+fn from_unix_millis(millis: i64) -> SystemTime {
+    UNIX_EPOCH + std::time::Duration::from_millis(millis.try_into().unwrap_or(0))
+}

@@ -1,0 +1,308 @@
+//! Turns for many machines, on Redis or Valkey.
+//!
+//! One script reads a site's ledger with the server's time, and another saves it unless it has
+//! changed since. So the ledger's logic is not written a second time in Lua, and each script
+//! touches only that site's key.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant, UNIX_EPOCH};
+
+use bytes::Bytes;
+use politeness::Moment;
+use politeness::share::{Call, Error, Ledger, Reply, Robots, Stamp, Summary, TurnStore};
+use redis::{InfoDict, Script};
+
+use super::{FORMAT, from_unix_millis, unix_millis};
+use crate::redis::{self as link, Link, Server, scan};
+
+static READ: LazyLock<Script> = LazyLock::new(|| {
+    Script::new("return {redis.call('TIME'), redis.call('HMGET', KEYS[1], unpack(ARGV))}")
+});
+
+/// Takes the ledger that was read, the time to live, and fields with their values.
+static SAVE: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(
+        "if (redis.call('HGET', KEYS[1], 'ledger') or '') ~= ARGV[1] then return 0 end
+         redis.call('HSET', KEYS[1], unpack(ARGV, 3))
+         redis.call('PEXPIRE', KEYS[1], ARGV[2])
+         return 1",
+    )
+});
+
+/// How far the server's clock may stray from ours between two looks, besides a drift of 0.1%.
+const TOLERANCE: Duration = Duration::from_millis(20);
+/// How often a batch is tried while others keep changing its ledgers first.
+const ROUNDS: usize = 100;
+/// The most calls in one pipeline, which also bounds a script's arguments.
+const BATCH: usize = 512;
+
+const PREFIX: &str = "polite:turns:{";
+
+fn key(site: &str) -> String {
+    format!("{PREFIX}{site}}}")
+}
+
+fn robots_field(origin: &str) -> String {
+    format!("robots {origin}")
+}
+
+/// A [`TurnStore`] on a Redis server, timed by that server's clock.
+pub struct RedisTurns {
+    link: Link,
+    /// The server's time at the last look, and between which moments of ours that was.
+    last_look: Option<(Duration, Instant, Instant)>,
+    restarted: Option<Moment>,
+}
+
+/// The server's time, and the values of the fields that were asked for.
+type Read = ((u64, u32), Values);
+type Values = Vec<Option<Vec<u8>>>;
+
+impl RedisTurns {
+    /// Connects now if it can. While it cannot, the door sends nothing, says so, and tries again.
+    ///
+    /// # Errors
+    /// If the server turns us away.
+    pub fn open(server: Server) -> Result<Self, link::Error> {
+        let mut store = Self {
+            link: Link::new(server, [READ.clone(), SAVE.clone()]),
+            last_look: None,
+            restarted: None,
+        };
+        match store.connect() {
+            Err(refusal @ link::Error::Refused(_)) => Err(refusal),
+            _ => Ok(store),
+        }
+    }
+
+    fn connect(&mut self) -> Result<(), link::Error> {
+        if !self.link.is_connected() {
+            self.restarted = self.link.run(|redis| {
+                // Some hosted servers withhold this.
+                let info = redis::cmd("INFO").arg("server").query::<InfoDict>(redis).ok();
+                let (seconds, _): (u64, u32) = redis::cmd("TIME").query(redis)?;
+                let uptime = info.and_then(|info| info.get::<u64>("uptime_in_seconds"));
+                // Both count whole seconds, so this is the latest that it can have been.
+                Ok(uptime.map(|uptime| {
+                    Moment::after(Duration::from_secs(seconds.saturating_sub(uptime) + 1))
+                }))
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Reads some fields of each site, the ledger first.
+    fn read(&mut self, wanted: &[(&str, Vec<String>)]) -> Result<Vec<(Stamp, Values)>, Error> {
+        self.connect()?;
+        let mut reads = redis::pipe();
+        for (site, fields) in wanted {
+            reads.invoke_script(READ.key(key(site)).arg("ledger").arg(fields));
+        }
+        let before = Instant::now();
+        let found: Vec<Read> = self.link.run(|redis| reads.query(redis))?;
+        let after = Instant::now();
+        let stamped = |((seconds, micros), fields): Read| {
+            let time = Duration::from_secs(seconds) + Duration::from_micros(micros.into());
+            self.check_clock(time, before, after)?;
+            Ok((
+                Stamp {
+                    epoch: 0,
+                    now: Moment::after(time),
+                    wall: UNIX_EPOCH + time,
+                    restarted: self.restarted,
+                },
+                fields,
+            ))
+        };
+        found.into_iter().map(stamped).collect()
+    }
+
+    /// Fails if the server's clock has moved more or less than ours since the last look.
+    fn check_clock(
+        &mut self,
+        time: Duration,
+        before: Instant,
+        after: Instant,
+    ) -> Result<(), Error> {
+        let Some((last, last_before, last_after)) = self.last_look.replace((time, before, after))
+        else {
+            return Ok(());
+        };
+        let (least, most) = (before.saturating_duration_since(last_after), after - last_before);
+        let slack = TOLERANCE + most / 1000;
+        if (last + least..=last + most + slack * 2).contains(&(time + slack)) {
+            return Ok(());
+        }
+        // Its start is to be worked out again by the new clock.
+        self.link.disconnect();
+        Err(Error(format!("the clock of {} has jumped", self.link.server())))
+    }
+
+    fn decode(&self, stored: Option<&[u8]>) -> Result<Ledger, Error> {
+        let stored = stored.and_then(|stored| {
+            serde_json::from_slice::<(i32, &serde_json::value::RawValue)>(stored).ok()
+        });
+        match stored {
+            Some((format, _)) if format > FORMAT => Err(Error(format!(
+                "{} has turns of format {format}, which is newer than this release; upgrade",
+                self.link.server()
+            ))),
+            _ => Ok(stored
+                .and_then(|(_, ledger)| serde_json::from_str(ledger.get()).ok())
+                .unwrap_or_default()),
+        }
+    }
+
+    /// Answers each site's calls once. Returns the sites whose ledgers were changed by others meanwhile.
+    fn round<'a>(
+        &mut self,
+        sites: BySite<'a>,
+        replies: &mut BTreeMap<usize, Reply>,
+    ) -> Result<BySite<'a>, Error> {
+        let finds = |(_, call): &(usize, &Call)| match &call.robots {
+            Some(Robots::Find(origin)) => Some(robots_field(origin)),
+            _ => None,
+        };
+        let wanted: Vec<_> = sites
+            .iter()
+            .map(|(site, calls)| (*site, calls.iter().filter_map(finds).collect()))
+            .collect();
+        let (mut saves, mut saving) = (redis::pipe(), Vec::new());
+        for ((site, calls), (stamp, fields)) in sites.into_iter().zip(self.read(&wanted)?) {
+            let mut fields = fields.into_iter();
+            let stored = fields.next().flatten();
+            let before = self.decode(stored.as_deref())?;
+            let (mut ledger, mut changes) = (before.clone(), Vec::new());
+            for &(index, call) in &calls {
+                let mut reply = ledger.answer(stamp, call);
+                match &call.robots {
+                    Some(Robots::Find(_)) => {
+                        reply.robots =
+                            fields.next().flatten().and_then(|kept| dated(stamp, kept.into()))
+                    }
+                    Some(Robots::Keep(origin, file)) => {
+                        changes.push((
+                            robots_field(origin),
+                            [&unix_millis(stamp.wall).to_be_bytes()[..], file].concat(),
+                        ));
+                    }
+                    None => {}
+                }
+                replies.insert(index, reply);
+            }
+            if ledger != before || !changes.is_empty() {
+                let encoded = serde_json::to_vec(&(FORMAT, &ledger))
+                    .map_err(|error| Error(error.to_string()))?;
+                changes.push(("ledger".to_owned(), encoded));
+                let life = ledger.keep_for(stamp.now).as_millis().to_string();
+                saves.invoke_script(
+                    SAVE.key(key(site)).arg(stored.unwrap_or_default()).arg(life).arg(changes),
+                );
+                saving.push((site, calls));
+            }
+        }
+        let saved: Vec<bool> = if saving.is_empty() {
+            Vec::new()
+        } else {
+            self.link.run(|redis| saves.query(redis))?
+        };
+        Ok(saving
+            .into_iter()
+            .zip(saved)
+            .filter_map(|(site, saved)| (!saved).then_some(site))
+            .collect())
+    }
+}
+
+/// Each site's calls, with their places in the batch.
+type BySite<'a> = BTreeMap<&'a str, Vec<(usize, &'a Call)>>;
+
+/// A robots.txt is kept after the Unix time, in milliseconds, at which it came.
+fn dated(stamp: Stamp, kept: Bytes) -> Option<(Bytes, Duration)> {
+    let time = i64::from_be_bytes(*kept.first_chunk()?);
+    stamp.dated(kept.slice(size_of::<i64>()..), from_unix_millis(time))
+}
+
+impl TurnStore for RedisTurns {
+    fn exchange(&mut self, calls: &[Call]) -> Result<Vec<Reply>, Error> {
+        let mut replies = Vec::with_capacity(calls.len());
+        for calls in calls.chunks(BATCH) {
+            let (mut sites, mut answered) = (BySite::new(), BTreeMap::new());
+            for (index, call) in calls.iter().enumerate() {
+                sites.entry(&call.site).or_default().push((index, call));
+            }
+            for _ in 0..ROUNDS {
+                if !sites.is_empty() {
+                    sites = self.round(sites, &mut answered)?;
+                }
+            }
+            if let Some(site) = sites.keys().next() {
+                return Err(Error(format!(
+                    "too many workers are asking {} for {site} at once",
+                    self.link.server()
+                )));
+            }
+            replies.extend(answered.into_values());
+        }
+        Ok(replies)
+    }
+
+    fn sites(&mut self) -> Result<Vec<(String, Summary)>, Error> {
+        let mut keys = Vec::new();
+        self.link.run(|redis| {
+            scan(redis, &format!("{PREFIX}*"), |_, some| {
+                keys.extend(some);
+                Ok(())
+            })
+        })?;
+        let names = keys.iter().filter_map(|key| key.strip_prefix(PREFIX)?.strip_suffix('}'));
+        let wanted: Vec<_> = names.map(|site| (site, Vec::new())).collect();
+        let mut sites = BTreeMap::new();
+        for wanted in wanted.chunks(BATCH) {
+            for ((site, _), (stamp, fields)) in wanted.iter().zip(self.read(wanted)?) {
+                let ledger = self.decode(fields.first().and_then(Option::as_deref))?;
+                sites.insert((*site).to_owned(), ledger.summary(stamp));
+            }
+        }
+        Ok(sites.into_iter().collect())
+    }
+
+    fn forget(&mut self, site: &str) -> Result<bool, Error> {
+        Ok(self.link.run(|redis| redis::cmd("DEL").arg(key(site)).query(redis))?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_jump_of_the_servers_clock_either_way_is_one_failure() {
+        let link = Link::new("redis://127.0.0.1".parse().unwrap(), []);
+        let mut store = RedisTurns { link, last_look: None, restarted: None };
+        let start = Instant::now();
+        let mut is_steady = |ours: u64, theirs: u64| {
+            let before = start + Duration::from_millis(ours);
+            store
+                .check_clock(
+                    Duration::from_millis(theirs),
+                    before,
+                    before + Duration::from_millis(5),
+                )
+                .is_ok()
+        };
+        let looks = [
+            (0, 9000),
+            (1000, 10_004),
+            (2000, 11_500),
+            (3000, 12_500),
+            (4000, 13_000),
+            (5000, 14_000),
+        ];
+        assert_eq!(
+            looks.map(|(ours, theirs)| is_steady(ours, theirs)),
+            [true, true, false, true, false, true]
+        );
+    }
+}
