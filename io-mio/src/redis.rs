@@ -31,7 +31,7 @@ pub enum Error {
 
 impl From<Error> for politeness::share::Error {
     fn from(error: Error) -> Self {
-        Self(error.to_string())
+        Self::Away(error.to_string())
     }
 }
 

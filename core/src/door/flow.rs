@@ -121,6 +121,15 @@ impl Politeness {
         );
     }
 
+    /// Ends the jobs that wait for a turn with `failure`.
+    pub(super) fn end_waiting_jobs(&mut self, failure: &Failure) {
+        for ticket in self.jobs.select(|job| matches!(job.state, State::Queued)) {
+            if self.jobs.holder(ticket).is_some() {
+                self.fail(ticket.slot, failure.clone());
+            }
+        }
+    }
+
     pub(super) fn stop(&mut self, tickets: Vec<Ticket>) {
         for ticket in tickets {
             match self.jobs.holder(ticket).map(|job| &job.state) {

@@ -15,7 +15,7 @@ use super::job::Slot;
 use super::site::{BudgetKey, SiteKey};
 use super::{PermitId, Politeness, Timer};
 use crate::share::{Call, CallId, Error, Facts, LEASE, Reply, Robots, Standing};
-use crate::{Action, Moment, Ticket, Wait, log};
+use crate::{Action, Failure, FailureKind, Moment, Ticket, Wait, log};
 
 /// A site that is in use asks the store for news this often, and sends nothing on news twice as old.
 const REFRESH: Duration = Duration::from_millis(250);
@@ -321,7 +321,7 @@ impl Politeness {
         if share.pending.is_some_and(|pending| pending.asked + PATIENCE <= now) {
             self.on_store_failure(
                 key,
-                &Error(format!("no answer in {} s", PATIENCE.as_secs_f32())),
+                &Error::Away(format!("no answer in {} s", PATIENCE.as_secs_f32())),
             );
         }
         let Some(share) = self.share(key) else { return };
@@ -509,9 +509,14 @@ impl Politeness {
     }
 
     fn begin_outage(&mut self, error: &Error) {
+        if let Error::Broken(cause) = error {
+            self.end_waiting_jobs(&Failure::new(FailureKind::Stopped, cause));
+        }
         let Some(sharing) = &mut self.sharing else { return };
         if sharing.outage.replace(sharing.calls).is_none() {
-            self.warn(format!("the store of shared turns cannot be reached ({error}); nothing is sent until it is back"));
+            if let Error::Away(cause) = error {
+                self.warn(format!("the store of shared turns cannot be reached ({cause}); nothing is sent until it is back"));
+            }
             for site in
                 self.sites.keys().filter(|&site| self.sites[site].in_flight > 0).collect::<Vec<_>>()
             {

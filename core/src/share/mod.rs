@@ -100,10 +100,18 @@ pub enum Standing {
 }
 
 /// Why a store could not answer. Until it does again nothing is sent, and then each site waits a
-/// full pause. So a store whose clock has jumped, or that may have lost data, should fail once.
+/// full pause.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(pub String);
+pub enum Error {
+    /// It should be back, so requests wait for it. A store whose clock has jumped, or that may
+    /// have lost data, says this once.
+    #[error("{0}")]
+    Away(String),
+    /// Waiting will not mend it, as with a full disk. The requests that wait end as
+    /// [`Stopped`](crate::FailureKind::Stopped).
+    #[error("{0}")]
+    Broken(String),
+}
 
 impl<S: TurnStore + ?Sized> TurnStore for Box<S> {
     fn exchange(&mut self, calls: &[Call]) -> Result<Vec<Reply>, Error> {

@@ -68,9 +68,9 @@ impl Stores {
             })
         });
         let turns = turns.map(|mut store| {
-            let answers = inbox.clone();
+            let (answers, fault) = (inbox.clone(), fault.clone());
             Stage::start("turns", inbox.clone(), move |calls| {
-                serve_turns(&mut *store, calls, &answers)
+                serve_turns(&mut *store, calls, &answers, &fault)
             })
         });
         Ok(Self {
@@ -154,11 +154,21 @@ fn serve_cache(store: &mut dyn CacheStore, work: Vec<CacheWork>, answers: &Inbox
     answers.send(reads.into_iter().map(read).collect::<Vec<_>>());
 }
 
-fn serve_turns(store: &mut dyn TurnStore, calls: Vec<(CallId, Call)>, answers: &Inbox) {
+fn serve_turns(
+    store: &mut dyn TurnStore,
+    calls: Vec<(CallId, Call)>,
+    answers: &Inbox,
+    fault: &Fault,
+) {
     let (ids, calls): (Vec<_>, Vec<_>) = calls.into_iter().unzip();
     let replies: Vec<Result<_, share::Error>> = match store.exchange(&calls) {
         Ok(replies) => replies.into_iter().map(Ok).collect(),
-        Err(error) => vec![Err(error); ids.len()],
+        Err(error) => {
+            if let share::Error::Broken(cause) = &error {
+                fault.note(io::Error::other(cause.clone()));
+            }
+            vec![Err(error); ids.len()]
+        }
     };
     answers.send(
         ids.into_iter().zip(replies).map(|(id, reply)| Command::Event(Event::Shared(id, reply))),

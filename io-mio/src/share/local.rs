@@ -8,7 +8,7 @@ use politeness::Moment;
 use politeness::share::{
     Call, Error, Ledger, ROBOTS_LIFETIME, Reply, Robots, Stamp, Summary, TurnStore,
 };
-use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior, params};
 
 use super::clock::BootClock;
 use super::{FORMAT, from_unix_millis, unix_millis};
@@ -105,7 +105,11 @@ impl LocalTurns {
         &mut self,
         work: impl FnOnce(&mut Self) -> rusqlite::Result<T>,
     ) -> Result<T, Error> {
-        work(self).map_err(|error| Error(LAYOUT.explain(&self.path, error).to_string()))
+        work(self).map_err(|error| {
+            let is_busy = error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy);
+            let message = LAYOUT.explain(&self.path, error).to_string();
+            if is_busy { Error::Away(message) } else { Error::Broken(message) }
+        })
     }
 }
 

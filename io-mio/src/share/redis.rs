@@ -136,7 +136,7 @@ impl RedisTurns {
         }
         // Its start is to be worked out again by the new clock.
         self.link.disconnect();
-        Err(Error(format!("the clock of {} has jumped", self.link.server())))
+        Err(Error::Away(format!("the clock of {} has jumped", self.link.server())))
     }
 
     fn decode(&self, stored: Option<&[u8]>) -> Result<Ledger, Error> {
@@ -144,7 +144,7 @@ impl RedisTurns {
             serde_json::from_slice::<(i32, &serde_json::value::RawValue)>(stored).ok()
         });
         match stored {
-            Some((format, _)) if format > FORMAT => Err(Error(format!(
+            Some((format, _)) if format > FORMAT => Err(Error::Broken(format!(
                 "{} has turns of format {format}, which is newer than this release; upgrade",
                 self.link.server()
             ))),
@@ -193,7 +193,7 @@ impl RedisTurns {
             }
             if ledger != before || !changes.is_empty() {
                 let encoded = serde_json::to_vec(&(FORMAT, &ledger))
-                    .map_err(|error| Error(error.to_string()))?;
+                    .map_err(|error| Error::Broken(error.to_string()))?;
                 changes.push(("ledger".to_owned(), encoded));
                 let life = ledger.keep_for(stamp.now).as_millis().to_string();
                 saves.invoke_script(
@@ -238,7 +238,7 @@ impl TurnStore for RedisTurns {
                 }
             }
             if let Some(site) = sites.keys().next() {
-                return Err(Error(format!(
+                return Err(Error::Away(format!(
                     "too many workers are asking {} for {site} at once",
                     self.link.server()
                 )));
