@@ -98,6 +98,7 @@ impl Direct {
                 }
                 Action::Order(order) => self.obey(order),
                 Action::Report(_, report) => self.caller.hear(stage, report),
+                Action::Share(..) => unreachable!("this door shares no turns"),
                 Action::CacheRead(ticket, key) => self.caller.read_cache(stage, ticket, key),
                 Action::CacheWrite(entry) => self.caller.write_cache(stage, *entry),
                 Action::Log(record) => Caller::log(stage, &record),

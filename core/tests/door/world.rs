@@ -254,6 +254,7 @@ impl World {
                 Action::Send(permit, request) => self.send(permit.spend(), request),
                 Action::Order(order) => self.obey(order),
                 Action::Report(_, report) => self.note(report),
+                Action::Share(..) => unreachable!("this door shares no turns"),
                 Action::CacheRead(ticket, key) => {
                     self.reads.push(ticket);
                     if let Some(entries) = self.cache.as_mut().map(|cache| cache.read(key)) {

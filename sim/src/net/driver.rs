@@ -116,6 +116,7 @@ impl Driver {
             match self.fetcher.poll(self.caller.clocks(stage)) {
                 Task::Net(action) => self.perform(stage, action),
                 Task::Report(_, report) => self.caller.hear(stage, report),
+                Task::Share(..) => unreachable!("this door shares no turns"),
                 Task::CacheRead(ticket, key) => self.caller.read_cache(stage, ticket, key),
                 Task::CacheWrite(entry) => self.caller.write_cache(stage, *entry),
                 Task::Log(record) => Caller::log(stage, &record),
