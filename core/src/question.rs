@@ -60,6 +60,9 @@ pub struct Challenge {
     pub status: StatusCode,
     /// The server's name for the protected area. It is the server's text: escape it for display.
     pub realm: Option<String>,
+    /// Grows with each answer for the origin. Challenges of one round are one question, so they
+    /// can all be given one answer.
+    pub round: u64,
 }
 
 /// The answer to a [`Question`].

@@ -37,6 +37,8 @@ pub(super) struct Logins {
     supplied: Option<Credentials>,
     /// The statuses that the caller had nothing for.
     declined: Vec<StatusCode>,
+    /// See [`Challenge::round`].
+    round: u64,
 }
 
 #[derive(Debug)]
@@ -205,7 +207,7 @@ impl Politeness {
         {
             login.standing = Standing::Refused;
         }
-        let supplied = logins.supplied.clone();
+        let (supplied, round) = (logins.supplied.clone(), logins.round);
         let caller_is_spent = job.auth.asked_caller
             || logins.declined.contains(&status)
             || supplied
@@ -225,7 +227,7 @@ impl Politeness {
                 .find(|(name, _)| name.eq_ignore_ascii_case("realm"))
                 .map(|(_, value)| value.to_unescaped());
             drop(params);
-            let challenge = Challenge { url: response.url.clone(), status, realm };
+            let challenge = Challenge { url: response.url.clone(), status, realm, round };
             let ticket = self.enter(slot, State::AwaitingPassword(Box::new(candidate)));
             self.ask(ticket, Question::Credentials(challenge));
         } else {
@@ -235,9 +237,11 @@ impl Politeness {
 
     pub(super) fn on_credentials(&mut self, slot: Slot, given: Option<Credentials>) {
         let State::AwaitingPassword(candidate) = self.leave(slot) else { return };
+        let round = self.jobs.next_serial();
         let job = &mut self.jobs[slot];
         job.auth.asked_caller = true;
         let logins = self.sites[job.origin].logins.get_or_insert_default();
+        logins.round = round;
         let given = given.filter(|given| logins.standing(given) != Some(Standing::Refused));
         if let Some((given, scheme)) = given.zip(scheme(&candidate.response)) {
             logins.supplied = Some(given.clone());

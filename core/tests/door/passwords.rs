@@ -174,3 +174,19 @@ fn the_caller_can_put_a_refused_password_right_and_can_answer_a_403() {
     world.answer(|_| Answer::Credentials(Some(login("right"))));
     assert_eq!(world.want(asking("a.test/")).want(asking("b.test/")).run().ends(), "7 ok, 2 ok");
 }
+
+#[test]
+fn challenges_are_of_one_round_until_one_is_answered() {
+    let mut world = World::wide(2, |_| {});
+    world.serve(basic).on("a.test/other", [status(401)]);
+    world.want(asking("a.test/0")).want(asking("a.test/1")).until(1.0);
+    for (ticket, _) in world.questions.clone() {
+        world.tell(Event::Answer(ticket, Answer::Credentials(Some(login("right")))));
+    }
+    world.run().want(asking("a.test/other")).until(9.0);
+    let rounds = world.questions.iter().map(|(_, question)| match question {
+        Question::Credentials(challenge) => challenge.round > 0,
+        other => panic!("{other:?}"),
+    });
+    assert_eq!(rounds.collect::<Vec<_>>(), [false, false, true]);
+}

@@ -13,6 +13,7 @@ use politeness::{Challenge, Config, ConfigError, CookieJar, Credentials, Fetcher
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
+use super::prompter::Prompter;
 use super::{Client, Shared, hooks};
 use crate::RetryPolicy;
 use crate::cookies::Jar;
@@ -106,7 +107,7 @@ impl Builder {
         mut self,
         ask: impl Fn(&Challenge) -> Option<Credentials> + Send + Sync + 'static,
     ) -> Self {
-        self.hooks.credentials = Some(Arc::new(ask));
+        self.hooks.credentials = Some(Arc::new(Prompter::new(ask)));
         self
     }
 

@@ -8,10 +8,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 
 use politeness::{
-    Answer, Challenge, Credentials, Event, FailedTry, FailureKind, Flow, FlowControl, Outcome,
-    Question, Recovery, Report, Request, RequestId, Response, Settings, Ticket,
+    Answer, Event, FailedTry, FailureKind, Flow, FlowControl, Outcome, Question, Recovery, Report,
+    Request, RequestId, Response, Settings, Ticket,
 };
 
+use super::prompter::Prompter;
 use crate::event_loop::{Command, Inbox, Mailbox};
 use crate::policy::{HookError, Then, Undo};
 use crate::pool::Pool;
@@ -21,12 +22,10 @@ const THREADS: usize = 16;
 /// With this many hooks unfinished, a batch takes no more reports, and so its flow is paused.
 pub(super) const MOST_UNFINISHED: usize = 4 * THREADS;
 
-type AskCredentials = Arc<dyn Fn(&Challenge) -> Option<Credentials> + Send + Sync>;
-
 #[derive(Clone, Default)]
 pub(super) struct Defaults {
     pub policy: Option<Arc<dyn RetryPolicy>>,
-    pub credentials: Option<AskCredentials>,
+    pub credentials: Option<Arc<Prompter>>,
 }
 
 /// A policy as it applies to one request.
@@ -56,16 +55,12 @@ impl Replies {
 pub(super) struct Hooks {
     defaults: Defaults,
     cases: BTreeMap<RequestId, Arc<Case>>,
-    /// Those who wait for the callback's answer, by origin.
-    challenged: Arc<Mutex<BTreeMap<String, Vec<Ticket>>>>,
     workers: Option<Pool>,
-    /// One thread, so that two prompts never share a terminal.
-    prompter: Option<Pool>,
     replies: Replies,
 }
 
 /// Runs a hook, and turns its error or panic into a message.
-fn guarded<T>(hook: impl FnOnce() -> Result<T, HookError>) -> Result<T, String> {
+pub(super) fn guarded<T>(hook: impl FnOnce() -> Result<T, HookError>) -> Result<T, String> {
     let result =
         catch_unwind(AssertUnwindSafe(hook)).unwrap_or_else(|_| Err("a hook panicked".into()));
     result.map_err(|error| error.to_string())
@@ -74,14 +69,7 @@ fn guarded<T>(hook: impl FnOnce() -> Result<T, HookError>) -> Result<T, String> 
 impl Hooks {
     pub fn new(defaults: Defaults, flow: Flow, inbox: Arc<Inbox>, mailbox: Arc<Mailbox>) -> Self {
         let replies = Replies { flow, inbox, mailbox };
-        Self {
-            defaults,
-            cases: BTreeMap::new(),
-            challenged: Arc::default(),
-            workers: None,
-            prompter: None,
-            replies,
-        }
+        Self { defaults, cases: BTreeMap::new(), workers: None, replies }
     }
 
     /// Has `request` raise the questions that the hooks answer.
@@ -111,9 +99,9 @@ impl Hooks {
     pub fn intercept(&mut self, report: Report) -> Option<Report> {
         match report {
             Report::Ask(_, ticket, Question::Credentials(challenge))
-                if self.defaults.credentials.is_some() =>
+                if let Some(prompter) = &self.defaults.credentials =>
             {
-                self.ask_credentials(ticket, challenge);
+                prompter.ask(ticket, challenge, self.replies.inbox.clone());
             }
             report if self.cases.is_empty() => return Some(report),
             Report::Ask(id, ticket, Question::Judge { response, tries })
@@ -147,24 +135,6 @@ impl Hooks {
         self.workers.get_or_insert_with(|| Pool::new("hook", THREADS)).run(move || {
             hook(&replies);
             replies.mailbox.hook_finished();
-        });
-    }
-
-    fn ask_credentials(&mut self, ticket: Ticket, challenge: Challenge) {
-        let origin = challenge.url.origin().ascii_serialization();
-        let mut challenged = lock(&self.challenged);
-        let waiting = challenged.entry(origin.clone()).or_default();
-        waiting.push(ticket);
-        let Some(ask) = self.defaults.credentials.clone().filter(|_| waiting.len() == 1) else {
-            return;
-        };
-        drop(challenged);
-        let (challenged, replies) = (self.challenged.clone(), self.replies.clone());
-        self.prompter.get_or_insert_with(|| Pool::new("password", 1)).run(move || {
-            let answer = guarded(|| Ok(Answer::Credentials(ask(&challenge))));
-            for ticket in lock(&challenged).remove(&origin).unwrap_or_default() {
-                replies.answer(ticket, answer.clone());
-            }
         });
     }
 }

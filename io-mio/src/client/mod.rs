@@ -3,6 +3,7 @@
 mod batch;
 mod builder;
 mod hooks;
+mod prompter;
 
 use std::collections::HashMap;
 use std::path::Path;

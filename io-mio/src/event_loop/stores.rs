@@ -1,6 +1,7 @@
 //! The cache, the log and the shared turns, each on a thread of its own so that none holds the loop up.
 
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex};
 
@@ -64,7 +65,8 @@ impl Stores {
         let log = log.map(|mut sink| {
             let fault = fault.clone();
             Stage::start("log", inbox.clone(), move |records| {
-                sink(&records).unwrap_or_else(|error| fault.note(error))
+                guarded(|| sink(&records), || io::Error::other("the log panicked"))
+                    .unwrap_or_else(|error| fault.note(error))
             })
         });
         let turns = turns.map(|mut store| {
@@ -138,6 +140,11 @@ fn no_cache() -> cache::Error {
     )
 }
 
+/// Calls the caller's store. Its panic is a fault like any other, so no loss goes unreported.
+fn guarded<T, E>(call: impl FnOnce() -> Result<T, E>, panicked: fn() -> E) -> Result<T, E> {
+    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|_| Err(panicked()))
+}
+
 /// Writes first, in one go, so that every read sees the writes that were asked for before it.
 fn serve_cache(store: &mut dyn CacheStore, work: Vec<CacheWork>, answers: &Inbox, fault: &Fault) {
     let (mut reads, mut writes) = (Vec::new(), Vec::new());
@@ -147,10 +154,14 @@ fn serve_cache(store: &mut dyn CacheStore, work: Vec<CacheWork>, answers: &Inbox
             CacheWork::Write(entry) => writes.push(*entry),
         }
     }
+    let panicked = || cache::Error("the cache panicked".to_owned());
     if !writes.is_empty() {
-        store.write(&writes).unwrap_or_else(|error| fault.note(io::Error::other(error)));
+        guarded(|| store.write(&writes), panicked)
+            .unwrap_or_else(|error| fault.note(io::Error::other(error)));
     }
-    let read = |(ticket, key)| Command::Event(Event::CacheRead(ticket, store.read(key)));
+    let read = |(ticket, key)| {
+        Command::Event(Event::CacheRead(ticket, guarded(|| store.read(key), panicked)))
+    };
     answers.send(reads.into_iter().map(read).collect::<Vec<_>>());
 }
 
