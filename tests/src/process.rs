@@ -116,6 +116,12 @@ impl Running {
     #[track_caller]
     pub fn finish(mut self) -> Run {
         self.child.stdin = None;
+        self.finish_with_input_open()
+    }
+
+    /// Waits for its end.
+    #[track_caller]
+    pub fn finish_with_input_open(mut self) -> Run {
         let out = self.out.take().map(drain);
         wait_until(|| self.child.try_wait().unwrap().is_some());
         let collect = |pipe: Option<JoinHandle<_>>| pipe.map_or(Vec::new(), |p| p.join().unwrap());

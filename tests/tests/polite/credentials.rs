@@ -58,3 +58,29 @@ fn cookies_last_for_a_run_or_in_a_jar() {
     assert_eq!(["", "--cookie-jar jar", "--cookie-jar jar"].map(requests_after), [2, 4, 5]);
     assert!(stage.read("jar").contains("\tseen\t1"));
 }
+
+/// Runs `polite get` on a terminal of its own, where `typed` is typed.
+#[cfg(target_os = "linux")]
+fn get_on_a_terminal(stage: &Stage, url: &str, timeout: &str, typed: &[&str]) -> Option<Run> {
+    let mut script = stage.command(installed("script")?);
+    let get =
+        r#""$BINARY" get "$URL" --pause 0 --prompt-timeout "$TIMEOUT" -o page; echo "exit $?""#;
+    script.args(["-qc", get, "/dev/null"]).env("BINARY", binary());
+    let mut running = Polite(script).env("URL", url).env("TIMEOUT", timeout).start();
+    typed.iter().for_each(|line| running.send(line));
+    Some(running.finish_with_input_open())
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_terminal_is_asked_for_a_password_but_not_for_ever() {
+    let stage = Stage::new();
+    let site = guarded(&stage);
+    let Some(ignored) = get_on_a_terminal(&stage, &site.url("/"), "0.3", &[]) else { return };
+    assert!(
+        ignored.text().contains("\"staff\"") && ignored.text().contains("exit 1"),
+        "{ignored:?}"
+    );
+    get_on_a_terminal(&stage, &site.url("/"), "1h", &["ann", "pw"]);
+    assert_eq!(stage.read("page"), "in");
+}

@@ -89,3 +89,15 @@ fn a_spent_quota_is_waited_for() {
     stage.fetch(sites.iter().flat_map(|site| site.urls(2))).run().exits(0);
     sites.iter().for_each(|site| assert_paced(&site.pages(), 1.0, 2));
 }
+
+#[test]
+fn more_sites_than_open_files_are_all_served() {
+    let stage = Stage::new();
+    let site = stage.site();
+    let names: Vec<_> = (0..400).map(|n| format!("site{n}.test")).collect();
+    let names: Vec<_> = names.iter().map(String::as_str).collect();
+    let Polite(fetch) = fetch_named(&stage, &site, &names).flags("--pause 0 --output-dir out");
+    let mut limited = stage.command("sh");
+    limited.args(["-c", r#"ulimit -n 200; exec "$0" "$@""#]).arg(binary()).args(fetch.get_args());
+    assert_eq!(Polite(limited).run().exits(0).kinds(), ["ok"; 400]);
+}

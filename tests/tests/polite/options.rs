@@ -57,6 +57,7 @@ fn bad_usage_names_the_option_and_sends_nothing() {
         .exits(2)
         .says("POLITE_MAX_TRIES");
     stage.get("ftp://127.0.0.1/").run().exits(2).says("http");
+    stage.quick("fetch -i - --data @-").run().exits(2).says("standard input");
     stage.quick("fetch").run().exits(2).says("-i FILE");
     assert_eq!(site.connections(), 0);
 }

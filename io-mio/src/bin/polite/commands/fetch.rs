@@ -37,6 +37,10 @@ pub struct Fetch {
 
 impl Fetch {
     pub fn run(self, options: &Options) -> Result<Exit, Fatal> {
+        let piped_body = options.body.data.iter().chain(&options.body.json).any(|b| b == "@-");
+        if piped_body && self.input.input.iter().any(|list| list == "-") {
+            return Err(Fatal::usage("standard input cannot be both list and body; name a file"));
+        }
         fetch(self.input, options, Format::Records, Pages::new(options)?)
     }
 }
