@@ -12,6 +12,7 @@ use politeness::{
 };
 use url::Url;
 
+use crate::spider::{Spider, Wish};
 use crate::stage::{Agenda, Stage, epoch};
 use crate::trace::{host, origin};
 use crate::world::plan::{entitled, password};
@@ -23,6 +24,7 @@ const EXTRA_IDS: u64 = 1 << 32;
 
 enum Task {
     Begin(Box<Errand>),
+    Crawl,
     HandIn(Box<Errand>),
     Backlog(Arc<str>),
     Cancel(u64),
@@ -33,6 +35,7 @@ enum Task {
 
 pub struct Caller {
     agenda: Agenda<Task>,
+    spider: Option<Spider>,
     closing: Vec<Errand>,
     backlog: Option<BTreeMap<Arc<str>, VecDeque<Errand>>>,
     unfinished: BTreeSet<u64>,
@@ -49,6 +52,7 @@ impl Caller {
     pub fn new(script: Script) -> Self {
         let mut caller = Self {
             agenda: Agenda::new(),
+            spider: script.tour.map(|tour| Spider::new(tour, script.config)),
             closing: script.closing,
             backlog: script.backlog.then(BTreeMap::new),
             unfinished: BTreeSet::new(),
@@ -60,7 +64,14 @@ impl Caller {
             cache_losing_until: Duration::ZERO,
         };
         script.errands.into_iter().for_each(|(time, errand)| caller.plan(time, errand));
+        caller.wake_spider(Duration::ZERO);
         caller
+    }
+
+    fn wake_spider(&mut self, time: Duration) {
+        if self.spider.is_some() {
+            self.agenda.add(time, Task::Crawl);
+        }
     }
 
     fn plan(&mut self, time: Duration, errand: Errand) {
@@ -74,7 +85,7 @@ impl Caller {
     }
 
     pub fn is_done(&self) -> bool {
-        self.unfinished.is_empty()
+        self.unfinished.is_empty() && self.spider.as_ref().is_none_or(|spider| spider.is_done)
     }
 
     pub fn next_time(&self) -> Option<Duration> {
@@ -102,6 +113,15 @@ impl Caller {
                 let queue = backlog.entry(site.clone()).or_default();
                 queue.push_back(*errand);
                 return (queue.len() == 1).then(|| self.perform(stage, Task::Backlog(site)))?;
+            }
+            Task::Crawl => {
+                let wish = self.spider.as_mut()?.wish(stage)?;
+                self.wake_spider(if let Wish::Wake(time) = wish { time } else { stage.now });
+                match wish {
+                    Wish::HandIn(errand) => self.perform(stage, Task::HandIn(errand))?,
+                    Wish::Tell(event) => *event,
+                    Wish::Wake(_) => return None,
+                }
             }
             Task::HandIn(errand) => {
                 let Errand { id, request, want } = *errand;
@@ -134,7 +154,13 @@ impl Caller {
     }
 
     pub fn hear(&mut self, stage: &mut Stage, report: Report) {
+        let answer = self.spider.as_mut().and_then(|spider| spider.hear(&report));
+        self.wake_spider(stage.now);
         match report {
+            Report::Ask(RequestId(id), ticket, _) if let Some(answer) = answer => {
+                let time = stage.now + stage.delay(Fault::LateAnswer, 20);
+                self.agenda.add(time, Task::Answer(id, ticket, answer));
+            }
             Report::Finished(RequestId(id), outcome) => self.finish(stage, id, outcome),
             Report::Sink(RequestId(id), step) => {
                 let step = match step {
@@ -155,7 +181,7 @@ impl Caller {
                 }
                 self.agenda.add(stage.now, Task::Backlog(site));
             }
-            Report::Rules(..) => unreachable!("no script asks for rules"),
+            Report::Rules(..) => {}
         }
         if !self.paused && stage.strikes(Fault::SlowConsumer) {
             self.paused = true;

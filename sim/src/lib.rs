@@ -29,6 +29,7 @@ pub mod direct;
 #[cfg(feature = "turmoil")]
 pub mod net;
 mod servers;
+mod spider;
 mod stage;
 mod sweep;
 mod terms;

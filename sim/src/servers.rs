@@ -8,6 +8,7 @@
 //! | `/vary/…` | A page that depends on `Accept-Language` |
 //! | `/file/…` | A longer page |
 //! | `/gone/…`, `/failing/…`, `/challenge/…`, `/loop/…` | 404, 500, a bot challenge, a redirect loop |
+//! | one of [`Site::links`] | HTML: its URL on the second line, and its links |
 //! | any other | A page, with validators and ranges |
 
 use std::collections::BTreeMap;
@@ -204,6 +205,10 @@ fn route(stage: &mut Stage, web: &Web, site: &Site, message: &Message) -> Reply 
             // Servers repeat the query, key and all, when they redirect to themselves.
             target.set_query(url.query().filter(|_| origin(&target) == origin(url)));
             with(plain(status.parse().unwrap_or(302)), "location", target.as_str())
+        }
+        _ if let Some(links) = site.links.get(url.path()) => {
+            let links: String = links.iter().map(|link| format!("<a href='{link}'></a>")).collect();
+            Reply { body: format!("<html>\n{url}\n{links}").into(), ..Reply::default() }
         }
         ["gone", ..] => plain(404),
         ["failing", ..] => plain(500),

@@ -65,6 +65,7 @@ impl World {
                 errands,
                 closing: Vec::new(),
                 backlog: true,
+                tour: None,
             }],
             terms: Terms::new(USER_AGENT, AGENT),
             weather: Weather { odds: faults.map(|fault| (fault, 0.02)).into(), until: span },

@@ -3,6 +3,7 @@
 mod horizon;
 pub(crate) mod plan;
 mod requests;
+mod tour;
 mod web;
 
 use std::time::Duration;
@@ -11,6 +12,7 @@ use fastrand::Rng;
 use politeness::transport::TransportConfig;
 use politeness::{Config, Request};
 
+pub use tour::Tour;
 pub use web::{Framing, Quota, Ranges, RobotsFile, Site, Web};
 
 use crate::{Fault, Terms, Want, Weather};
@@ -51,6 +53,8 @@ pub struct Script {
     pub closing: Vec<Errand>,
     /// Whether requests wait in a backlog until the door asks for them.
     pub backlog: bool,
+    /// A crawl to make, in place of errands.
+    pub tour: Option<Tour>,
 }
 
 /// A request, for the door and for the checkers.

@@ -90,7 +90,14 @@ pub fn generate(rng: &mut Rng, web: &Web, config: Config, terms: &mut Terms) -> 
         errand
     });
     let transport = TransportConfig::default();
-    Script { config, transport, errands, closing: closing.collect(), backlog: one_in(rng, 6) }
+    Script {
+        config,
+        transport,
+        errands,
+        closing: closing.collect(),
+        backlog: one_in(rng, 6),
+        tour: None,
+    }
 }
 
 /// A method and a URL, with the secrets that go with them.

@@ -38,6 +38,8 @@ pub struct Site {
     pub digest: bool,
     /// How far its clock is ahead.
     pub skew: Duration,
+    /// The pages that are HTML, by path, with their links.
+    pub links: BTreeMap<String, Vec<String>>,
 }
 
 /// What is at `/robots.txt`.
@@ -102,6 +104,7 @@ impl Site {
             ranges: Ranges::Honoured,
             digest: false,
             skew: Duration::ZERO,
+            links: BTreeMap::new(),
         }
     }
 

@@ -1,6 +1,7 @@
 //! The promises hold in generated worlds, and the checkers would notice if they did not.
 
 mod catching;
+mod crawls;
 mod horizon;
 mod scenarios;
 mod seeds;

@@ -34,6 +34,7 @@ pub fn calm(urls: &[&str]) -> World {
         errands: urls.iter().zip(1..).map(errand).collect(),
         closing: Vec::new(),
         backlog: false,
+        tour: None,
     };
     World {
         seed: 1,
