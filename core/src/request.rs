@@ -44,6 +44,9 @@ pub struct Request {
     pub delivery: Delivery,
     /// The questions that the caller wants to be asked.
     pub asks: Asks,
+    /// Whether it goes before those that wait for its site, since work under way depends on it. It
+    /// still waits for the site's turn.
+    pub urgent: bool,
     /// Who reads the result.
     pub flow: Flow,
     /// How long after it is handed in it is stopped, as by [`FlowControl::Stop`](crate::FlowControl).
@@ -110,6 +113,7 @@ impl Request {
             reach: Reach::Anywhere,
             delivery: Delivery::Memory,
             asks: Asks::default(),
+            urgent: false,
             flow: Flow::default(),
             stop_after: None,
         }

@@ -27,6 +27,8 @@ pub mod netrc;
 pub mod policy;
 mod pool;
 pub mod redis;
+#[cfg(feature = "render")]
+pub mod render;
 pub mod share;
 mod sqlite;
 pub mod warc;

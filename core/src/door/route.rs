@@ -112,7 +112,8 @@ impl Politeness {
     /// Queues a hop that the cache has not answered, if robots.txt allows it.
     pub(super) fn route_to_network(&mut self, slot: Slot) {
         // One that has had a turn is nearer its end, and has waited longer, than those that have not.
-        self.queue(slot, !self.jobs[slot].fresh);
+        let job = &self.jobs[slot];
+        self.queue(slot, !job.fresh || job.request.urgent);
     }
 
     /// Puts a job back at the front of its queue, to send the same hop once more.

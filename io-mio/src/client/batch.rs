@@ -66,6 +66,14 @@ impl Batch {
         self.push_under(request, Some(policy))
     }
 
+    /// Adds a request that the client's policy and password callback do not see.
+    #[cfg(feature = "render")]
+    pub(crate) fn push_plain(&mut self, mut request: Request) -> RequestId {
+        let id = self.adopt(&mut request);
+        self.tell(Event::Wanted(id, request));
+        id
+    }
+
     fn push_under(
         &mut self,
         mut request: Request,

@@ -44,6 +44,21 @@ struct Change {
 }
 
 impl Jar {
+    /// `Set-Cookie` values that give a browser the cookies for `url`.
+    #[cfg(feature = "render")]
+    pub(crate) fn export(&self, url: &Url) -> Vec<HeaderValue> {
+        let line = |cookie: &Cookie| {
+            let mut line = format!("{}={}; Path={}", cookie.name(), cookie.value(), &*cookie.path);
+            if let CookieDomain::Suffix(domain) = &cookie.domain {
+                line.extend(["; Domain=", domain]);
+            }
+            line.extend((cookie.secure() == Some(true)).then_some("; Secure"));
+            line.extend((cookie.http_only() == Some(true)).then_some("; HttpOnly"));
+            HeaderValue::try_from(line).ok()
+        };
+        self.state().shelves.matching(url).into_iter().filter_map(line).collect()
+    }
+
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

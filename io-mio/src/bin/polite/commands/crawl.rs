@@ -21,7 +21,9 @@ use crate::input::{Chunk, Feed, Input, InputArgs, Line};
 use crate::job::Journal;
 use crate::options::{
     CrawlOptions, DoorOptions, Hooks, JobOptions, Options, OutputOptions, PageBudget, Patterns,
+    RenderOptions,
 };
+use crate::render::Missing;
 use crate::run::{self, Done, Format, Id, Label, Left, Run, Source, Supply};
 use crate::setup::Session;
 
@@ -43,6 +45,8 @@ pub struct Crawl {
     _patterns: Patterns,
     #[command(flatten)]
     _hooks: Hooks,
+    #[command(flatten)]
+    _render: RenderOptions,
 }
 
 impl Crawl {
@@ -77,6 +81,7 @@ impl Crawl {
                 feed: Some(input.start(move || waker.wake())),
                 labels: HashMap::default(),
                 notes,
+                missing: Vec::new(),
                 fault: None,
                 changes: BTreeMap::new(),
                 started: Instant::now(),
@@ -94,6 +99,8 @@ struct Pages {
     /// The labels of the start URLs that have no record yet, by `place`.
     labels: HashMap<String, Label>,
     notes: Option<JobNotes>,
+    /// What the page that ended last was rendered without, until it is delivered.
+    missing: Vec<Missing>,
     /// A store's failure while a question was being answered.
     fault: Option<io::Error>,
     changes: BTreeMap<Change, u64>,
@@ -181,13 +188,16 @@ impl Pages {
         let fields = Fields { depth, referrer, duplicate_of, change, signals, warning };
         let (key, note) =
             self.notes.as_ref().map(|notes| notes.save_before(key)).transpose()?.unzip();
-        let done = run.deliver(url, label, outcome, key)?;
+        let mut done = run.deliver(url, label, outcome, key)?;
+        done.missing = std::mem::take(&mut self.missing);
         run.record(&done, &fields, &note.unwrap_or_default())
     }
 }
 
 impl Source for Pages {
     type Note = RequestId;
+
+    const FOLLOWS_LINKS: bool = true;
 
     fn supply(&mut self, run: &mut Run<RequestId>) -> Result<Supply, Fatal> {
         while let Some(feed) = &self.feed {
@@ -214,6 +224,7 @@ impl Source for Pages {
     }
 
     fn finished(&mut self, done: Done<RequestId>, run: &mut Run<RequestId>) -> Result<(), Fatal> {
+        self.missing = done.missing;
         self.crawl.finished(done.note, done.outcome);
         self.advance(run)
     }

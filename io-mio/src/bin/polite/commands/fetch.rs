@@ -8,7 +8,7 @@ use crate::input::{Chunk, Feed, Input, InputArgs, Line, Requests, Sites, Wanted}
 use crate::job::{Journal, Standing};
 use crate::options::{
     BodyOptions, DoorOptions, Hooks, JobOptions, Options, OutputOptions, PageBudget, PagingOptions,
-    Patterns,
+    Patterns, RenderOptions,
 };
 use crate::run::{self, Done, Format, Left, Run, Source, Supply, Task};
 use crate::setup::{Session, Verdicts};
@@ -29,6 +29,8 @@ pub struct Fetch {
     _patterns: Patterns,
     #[command(flatten)]
     _hooks: Hooks,
+    #[command(flatten)]
+    _render: RenderOptions,
     #[command(flatten)]
     _paging: PagingOptions,
     #[command(flatten)]

@@ -7,7 +7,9 @@ use clap::Args;
 use super::fetch::fetch;
 use crate::exit::{Exit, Fatal};
 use crate::input::InputArgs;
-use crate::options::{BodyOptions, DoorOptions, Hooks, Options, OutputOptions, Patterns};
+use crate::options::{
+    BodyOptions, DoorOptions, Hooks, Options, OutputOptions, Patterns, RenderOptions,
+};
 use crate::run::Format;
 
 #[derive(Args)]
@@ -27,6 +29,8 @@ pub struct Get {
     _patterns: Patterns,
     #[command(flatten)]
     _hooks: Hooks,
+    #[command(flatten)]
+    _render: RenderOptions,
 }
 
 impl Get {

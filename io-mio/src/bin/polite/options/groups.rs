@@ -310,6 +310,23 @@ pub struct JobOptions {
 }
 
 #[derive(Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Rendering")]
+pub struct RenderOptions {
+    /// Give each HTML page as Chromium builds it, scripts and all
+    #[arg(long)]
+    pub render: Option<bool>,
+    /// Take a rendered page when this CSS selector matches
+    #[arg(long, value_name = "SELECTOR")]
+    pub wait_for: Option<String>,
+    /// The browser's program [default: Chromium or Chrome on PATH]
+    #[arg(long, value_name = "PROGRAM")]
+    pub browser: Option<PathBuf>,
+    /// Pages rendered at once, up to 16 [default: 2 for each processor]
+    #[arg(long, value_name = "N", value_parser = values::slots)]
+    pub tabs: Option<NonZeroUsize>,
+}
+
+#[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Paged APIs")]
 pub struct PagingOptions {
     /// Follow Link: rel="next"

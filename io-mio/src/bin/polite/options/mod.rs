@@ -43,6 +43,8 @@ pub struct Options {
     pub pages: PageBudget,
     #[command(flatten)]
     pub crawl: CrawlOptions,
+    #[command(flatten)]
+    pub render: RenderOptions,
     /// The `[hosts]` entries, by their names as written.
     #[arg(skip)]
     hosts: Vec<(String, HostOptions)>,
@@ -82,6 +84,7 @@ impl Options {
         update(&mut self.hooks, flags)?;
         update(&mut self.pages, flags)?;
         update(&mut self.crawl, flags)?;
+        update(&mut self.render, flags)?;
         update(&mut self.paging, flags)
     }
 
@@ -116,6 +119,10 @@ impl Options {
         earlier.retain(|(name, _)| headers.iter().all(|(later, _)| later != name));
         headers.splice(0..0, earlier);
         Ok(())
+    }
+
+    pub fn renders(&self) -> bool {
+        self.render.render == Some(true)
     }
 
     /// Whether only errors are to be shown.

@@ -11,14 +11,15 @@ mod source;
 mod summary;
 mod undecided;
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{env, io};
 
 use foldhash::HashMap;
-use politeness::{Failure, FailureKind, Outcome, Question, Report, RequestId, Ticket};
-use politeness_mio::Batch;
+use politeness::{Failure, FailureKind, Outcome, Question, Report, Request, RequestId, Ticket};
 use politeness_mio::backlog::Backlog;
 use politeness_mio::job::Key;
+use politeness_mio::{Batch, RetryPolicy};
 
 pub use self::output::Format;
 use self::output::{Destination, Output};
@@ -29,6 +30,7 @@ use self::summary::Summary;
 use crate::exit::{Exit, Fatal};
 use crate::job::Journal;
 use crate::options::{OnFailure, Options};
+use crate::render::{self, Browser, Page};
 use crate::setup::Session;
 use crate::{console, os};
 
@@ -55,6 +57,7 @@ pub struct Run<N> {
     journal: Option<Journal>,
     /// Requests that may act once the job has saved that they are about to.
     about_to_act: Vec<Ticket>,
+    browser: Option<Browser>,
     summary: Summary,
     abort_on_failure: bool,
     stop: Option<Stop>,
@@ -66,6 +69,7 @@ struct Open<N> {
     note: N,
     key: Option<Key>,
     destination: Destination,
+    page: Option<Page>,
     /// Why the run cancelled it: its body could not be saved.
     spoilt: Option<Box<Failure>>,
 }
@@ -96,6 +100,7 @@ pub fn run<S: Source>(
         line: Vec::new(),
         journal,
         about_to_act: Vec::new(),
+        browser: render::start(&session, options, !S::FOLLOWS_LINKS)?,
         summary: Summary::default(),
         abort_on_failure: options.output.on_failure == Some(OnFailure::Abort),
         stop: None,
@@ -108,6 +113,7 @@ pub fn run<S: Source>(
     let mut source = open(&run.batch);
     let ended = run.drive(&mut source).and(run.output.flush());
 
+    run.browser.take().inspect(Browser::stop);
     let Run { batch, open, backlog, output, journal, mut summary, stop, .. } = run;
     drop((batch, open));
     let sent = session.client.inspect(|door, _| door.sent());
@@ -138,7 +144,8 @@ impl<N> Run<N> {
 
     /// Whether a request for `site` should be started now. If not, put it aside.
     pub fn has_room_for(&self, site: &str) -> bool {
-        self.open.len() < UNASKED && self.backlog.len(site) == 0
+        let most = if self.browser.is_some() { render::WINDOW / 4 } else { UNASKED };
+        self.open.len() < most && self.backlog.len(site) == 0
     }
 
     /// Keeps `item` until the door has room for more of `site`, for [`Source::restore`].
@@ -154,7 +161,8 @@ impl<N> Run<N> {
             self.summary.left.count += 1;
             return Ok(());
         }
-        let destination = match self.output.destination(&mut request, path.as_deref(), needs_body) {
+        let held = needs_body || self.browser.is_some();
+        let destination = match self.output.destination(&mut request, path.as_deref(), held) {
             Ok(destination) => destination,
             Err(failure) => return self.refuse(&label, &failure),
         };
@@ -162,20 +170,34 @@ impl<N> Run<N> {
             journal.started(key);
             request.asks.about_to_act = true;
         }
-        let id = match policy {
-            Some(policy) => self.batch.push_with(request, policy),
-            None => self.batch.push(request),
-        };
-        self.open.insert(id, Open { label, note, key, destination, spoilt: None });
+        let (id, page) = self.push(request, policy);
+        self.open.insert(id, Open { label, note, key, destination, page, spoilt: None });
         Ok(())
+    }
+
+    fn push(
+        &mut self,
+        mut request: Request,
+        mut policy: Option<Arc<dyn RetryPolicy>>,
+    ) -> (RequestId, Option<Page>) {
+        let page = self.browser.as_ref().map(|browser| browser.prepare(&mut request, &mut policy));
+        match policy {
+            Some(policy) => (self.batch.push_with(request, policy), page),
+            None => (self.batch.push(request), page),
+        }
     }
 
     fn count_failure(&mut self, label: &Label, failure: &Failure) {
         self.summary.failure(label, failure);
         if self.abort_on_failure && self.stop.is_none() {
             self.stop = Some(Stop::Failure);
-            self.batch.stop();
+            self.stop_work();
         }
+    }
+
+    fn stop_work(&mut self) {
+        self.batch.stop();
+        self.browser.iter().for_each(Browser::stop);
     }
 
     fn drive(&mut self, source: &mut impl Source<Note = N>) -> Result<(), Fatal> {
@@ -207,7 +229,7 @@ impl<N> Run<N> {
     fn heed_signal(&mut self) -> Option<Duration> {
         if os::interrupted() && !matches!(self.stop, Some(Stop::Signal { .. })) {
             self.stop = Some(Stop::Signal { cancel_at: Some(Instant::now() + GRACE) });
-            self.batch.stop();
+            self.stop_work();
         }
         let Some(Stop::Signal { cancel_at }) = &mut self.stop else { return None };
         let patience = (*cancel_at)?.checked_duration_since(Instant::now());
@@ -251,13 +273,15 @@ impl<N> Run<N> {
         mut outcome: Outcome,
         source: &mut impl Source<Note = N>,
     ) -> Result<(), Fatal> {
-        let Some(Open { label, note, key, mut destination, spoilt }) = self.open.remove(&id) else {
+        let Some(Open { label, note, key, mut destination, page, spoilt }) = self.open.remove(&id)
+        else {
             return Ok(());
         };
         if let Some(failure) = spoilt {
             outcome.result = Err(*failure);
         }
         self.output.archive_cached(&outcome)?;
+        let missing = page.map(|page| page.finish(&mut outcome)).unwrap_or_default();
         if let Err(failure) = &mut outcome.result
             && !matches!(destination, Destination::Undecided)
             && matches!(failure.kind, FailureKind::Stopped | FailureKind::Cancelled)
@@ -274,7 +298,7 @@ impl<N> Run<N> {
         if let Err(error) = self.output.save(&mut destination, &outcome) {
             outcome.result = Err(error.into_failure()?);
         }
-        source.finished(Done { label, outcome, key, note, destination }, self)
+        source.finished(Done { label, outcome, key, note, destination, missing }, self)
     }
 
     fn refill(

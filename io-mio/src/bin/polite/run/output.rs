@@ -176,7 +176,11 @@ impl Output {
 
     /// Puts a body that came with the outcome in its place.
     pub fn save(&mut self, to: &mut Destination, outcome: &Outcome) -> Result<(), SaveError> {
-        let held = matches!(to, Destination::File(download) if download.held);
+        let held = match to {
+            Destination::File(download) => download.held,
+            // A body that was streamed is not in the response.
+            _ => matches!(to, Destination::StandardOutput),
+        };
         let response = match &outcome.result {
             Ok(response) => Some(response).filter(|_| held),
             Err(failure) if !self.prints_records() => self.handed_over(failure),

@@ -7,6 +7,15 @@ use serde::Serialize;
 use super::{Done, Label, Run, Task};
 use crate::exit::Fatal;
 use crate::job::{self, Journal, Standing};
+use crate::render::Missing;
+
+/// The further fields of a page that was rendered without something.
+#[derive(Serialize)]
+struct Incomplete<'a, M> {
+    missing: &'a [Missing],
+    #[serde(flatten)]
+    more: M,
+}
 
 impl<N> Run<N> {
     pub fn journal(&self) -> Option<&Journal> {
@@ -56,7 +65,13 @@ impl<N> Run<N> {
             Ok(response) => self.summary.success(response),
             Err(failure) => self.count_failure(&done.label, failure),
         }
-        self.output.record(&done.label, &done.destination, &done.outcome, more, &mut self.line);
+        let Done { label, destination, outcome, missing, .. } = done;
+        if missing.is_empty() {
+            self.output.record(label, destination, outcome, more, &mut self.line);
+        } else {
+            let more = &Incomplete { missing, more };
+            self.output.record(label, destination, outcome, more, &mut self.line);
+        }
         if let (Some(journal), Some(key)) = (&mut self.journal, done.key) {
             journal.ended(key, &done.outcome, note, &self.line)?;
         }

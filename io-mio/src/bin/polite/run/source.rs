@@ -11,11 +11,15 @@ use politeness_mio::job::Key;
 use super::output::Destination;
 use super::{Label, Left, Run};
 use crate::exit::Fatal;
+use crate::render::Missing;
 
 /// Where a run's work comes from.
 pub trait Source {
     /// What the source wants back when a request ends.
     type Note;
+
+    /// Whether it decides by itself where to go from a page. A rendered page then stays where it is.
+    const FOLLOWS_LINKS: bool = false;
 
     /// Gives `run` some of the work that is ready, without blocking.
     fn supply(&mut self, run: &mut Run<Self::Note>) -> Result<Supply, Fatal>;
@@ -99,4 +103,6 @@ pub struct Done<N> {
     pub key: Option<Key>,
     pub note: N,
     pub(super) destination: Destination,
+    /// What a rendered page asked for and did not get.
+    pub missing: Vec<Missing>,
 }

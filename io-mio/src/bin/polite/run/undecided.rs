@@ -10,6 +10,7 @@ use url::Url;
 use super::output::Destination;
 use super::{Done, Label, Open, Run};
 use crate::exit::Fatal;
+use crate::render::Page;
 
 impl<N> Run<N> {
     /// Whether the run is ending early.
@@ -20,19 +21,19 @@ impl<N> Run<N> {
     /// Hands a request to the door. Its source gets the outcome as it is, also if it was stopped.
     pub fn start_undecided(&mut self, mut request: Request, note: N) {
         self.output.watch(&mut request);
-        let id = self.batch.push(request);
-        self.await_undecided(id, note);
+        let (id, page) = self.push(request, None);
+        self.await_undecided(id, note, page);
     }
 
     /// Asks for the rules that govern a request, for [`Source::rules`](super::Source::rules).
     pub fn ask_rules(&mut self, request: Request, note: N) {
         let id = self.batch.push_rules(request);
-        self.await_undecided(id, note);
+        self.await_undecided(id, note, None);
     }
 
-    fn await_undecided(&mut self, id: RequestId, note: N) {
+    fn await_undecided(&mut self, id: RequestId, note: N, page: Option<Page>) {
         let (label, destination) = (Label::default(), Destination::Undecided);
-        self.open.insert(id, Open { label, note, key: None, destination, spoilt: None });
+        self.open.insert(id, Open { label, note, key: None, destination, page, spoilt: None });
     }
 
     /// Saves the body of a GET for `url`, which is then ready to be [recorded](Self::record).
@@ -54,6 +55,6 @@ impl<N> Run<N> {
         if let Err(error) = self.output.save(&mut destination, &outcome) {
             outcome.result = Err(error.into_failure()?);
         }
-        Ok(Done { label, outcome, key, note: (), destination })
+        Ok(Done { label, outcome, key, note: (), destination, missing: Vec::new() })
     }
 }

@@ -29,7 +29,8 @@ const PROMPT_TIMEOUT: Duration = Duration::from_secs(60);
 /// A client, and what must be saved when it is done.
 pub struct Session {
     pub client: Client,
-    jar: Option<(Jar, PathBuf)>,
+    pub cookies: Jar,
+    cookie_file: Option<PathBuf>,
 }
 
 impl Session {
@@ -41,6 +42,9 @@ impl Session {
             let path = env::var_os("NETRC").map_or_else(usual, PathBuf::from);
             let netrc = Netrc::load(&path).map_err(|e| Fatal::unusable("--netrc", &path, e))?;
             netrc.add_to(&mut config);
+        }
+        if options.renders() {
+            config.window = crate::render::WINDOW;
         }
         let jar = match &run.cookie_jar {
             Some(path) => Jar::load(path).map_err(|e| Fatal::unusable("--cookie-jar", path, e))?,
@@ -68,14 +72,14 @@ impl Session {
             (BuildError::Certificates(_), Some(path)) => Fatal::unusable("--cacert", path, error),
             _ => Fatal::local(error),
         })?;
-        Ok(Self { client, jar: run.cookie_jar.clone().map(|path| (jar, path)) })
+        Ok(Self { client, cookies: jar, cookie_file: run.cookie_jar.clone() })
     }
 
     /// Waits for the cache and the log to be written, and saves the cookies.
     pub fn close(self) -> Result<(), Fatal> {
         let flushed = self.client.flush().map_err(Fatal::local);
-        let Some((jar, path)) = self.jar else { return flushed };
+        let Some(path) = self.cookie_file else { return flushed };
         let fault = |error| Fatal::Local(format!("cannot save {}: {error}", path.display()));
-        jar.save(&path).map_err(fault).and(flushed)
+        self.cookies.save(&path).map_err(fault).and(flushed)
     }
 }
