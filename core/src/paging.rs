@@ -70,11 +70,12 @@ impl Pager {
         } else if self.page >= self.max_pages {
             return Next::Limit;
         }
-        self.page += 1;
-        Next::Page(Box::new(self.request(next, reach)))
+        Next::Page(Box::new(self.jump(self.page + 1, next, reach)))
     }
 
-    fn request(&self, url: Url, reach: Reach) -> Request {
+    /// Goes to a later page that is known to have this `url` and `reach`, and gives its request.
+    pub fn jump(&mut self, page: u32, url: Url, reach: Reach) -> Request {
+        self.page = page;
         let first = &self.first;
         let trusted = may_inherit(&first.url, &url);
         let headers: HeaderMap = (first.headers.iter())

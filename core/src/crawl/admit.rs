@@ -11,7 +11,7 @@ use super::memo::Base;
 use super::read::{base_of, resolve};
 use super::scope::is_vetoed;
 use super::traps::{Source, Text};
-use super::{Crawl, Entry, Key, MAX_DEPTH, Mark, Page, Role, Skip, Stage};
+use super::{Crawl, Entry, Handover, Key, MAX_DEPTH, Mark, Page, Role, Skip, Stage};
 use crate::{Reach, site_name};
 
 /// A page whose links are to be followed.
@@ -135,6 +135,20 @@ impl Crawl {
     }
 
     pub(super) fn enqueue(
+        &mut self,
+        key: Key,
+        mark: Option<Mark>,
+        entry: Entry,
+        depth: u32,
+    ) -> io::Result<()> {
+        if !self.options.split {
+            return self.queue_here(key, mark, entry, depth);
+        }
+        self.hand_over(|| Handover::Found { key, depth, entry });
+        self.mark(key, mark, depth, Stage::Queued)
+    }
+
+    pub(super) fn queue_here(
         &mut self,
         key: Key,
         mark: Option<Mark>,

@@ -116,7 +116,11 @@ impl Crawl {
         };
         let wanted = self.examine(&flight, &mut document, &mut note)?;
         self.put_note(key, || Note { url: document.outcome.url.to_string(), ..note })?;
-        Ok(wanted.then_some(document))
+        if !self.options.split {
+            return Ok(wanted.then_some(document));
+        }
+        self.conclude(&flight, depth, wanted.then_some(document));
+        Ok(None)
     }
 
     /// Fills in the document and its note, and says whether it is to be delivered.

@@ -27,6 +27,7 @@ mod read;
 mod redirect;
 mod replay;
 mod scope;
+mod split;
 mod store;
 mod summary;
 #[cfg(test)]
@@ -51,6 +52,7 @@ pub use self::options::{Filter, Options};
 use self::origins::{Errand, Origin, origin_key};
 pub use self::read::{MAX_LISTED, MAX_LISTING_SIZE, Page, Role, Signals, Warning};
 use self::scope::Scope;
+pub use self::split::Handover;
 pub use self::store::{
     Contents, Earlier, Entry, Mark, MemoryQueue, Notes, Queue, Seen, Stage, Stores,
 };
@@ -71,6 +73,8 @@ pub enum Task {
     Rules(RequestId, Request),
     /// A page has ended, and its links are in the queue.
     Deliver(Document),
+    /// Tell the other workers. Only with [`Options::split`].
+    HandOver(Handover),
     /// Poll again after the door's next report.
     Wait,
     /// Nothing is unfinished, and nothing more can be started. Adding a URL revives the crawl.
@@ -293,7 +297,9 @@ impl Crawl {
             return Ok(());
         }
         if let Some(note) = self.settled_note(key)? {
-            return self.replay(key, &note, depth);
+            self.replay(key, &note, depth)?;
+            self.hand_over(|| Handover::Ended { key, depth });
+            return Ok(());
         }
         self.mark(key, mark, depth, Stage::Taken)?;
         self.asked += 1;

@@ -41,6 +41,8 @@ pub struct Options {
     pub dedupe: bool,
     /// Whether to ask again for pages that failed in an earlier run with the same notes.
     pub retry_failed: bool,
+    /// Whether this is one of several workers; see [`Handover`](super::Handover).
+    pub split: bool,
 }
 
 impl Default for Options {
@@ -60,6 +62,7 @@ impl Default for Options {
             modified_since: None,
             dedupe: false,
             retry_failed: false,
+            split: false,
         }
     }
 }

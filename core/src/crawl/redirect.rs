@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use url::Url;
 
-use super::{Crawl, Entry, Key, Skip, Stage};
+use super::{Crawl, Entry, Handover, Key, Skip, Stage};
 use crate::RequestId;
 
 impl Crawl {
@@ -56,6 +56,7 @@ impl Crawl {
         }
         let (old, new) = (&*from.url, &*entry.url);
         self.scope.relocate((self.mirrors.site(old), old), (self.mirrors.site(new), new));
+        self.hand_over(|| Handover::Relocated { from: from.url.clone(), to: entry.url.clone() });
         self.begin(entry).map(drop)
     }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{Key, Note, Role, Skip};
@@ -11,7 +12,7 @@ use crate::Reach;
 use crate::hash::{Map, map};
 
 /// A URL that waits to be fetched.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
     /// The URL to send.
     pub url: Arc<Url>,

@@ -130,6 +130,13 @@ impl Batch {
         Interrupt(self.mailbox.clone())
     }
 
+    /// A function with which another thread can keep the batch from starting any try (`true`), and
+    /// let it go on (`false`).
+    pub(crate) fn brake(&self) -> impl Fn(bool) + Send + use<> {
+        let (mailbox, inbox) = (self.mailbox.clone(), self.client.0.inbox.clone());
+        move |on| mailbox.brake(on, &inbox)
+    }
+
     /// Hands what was pushed to the door now. [`next`](Self::next) does so before it waits.
     pub fn flush(&mut self) {
         if !self.outbox.is_empty() {

@@ -89,6 +89,9 @@ impl Crawler {
                     self.batch.flush();
                     return Ok(Some(document));
                 }
+                Task::HandOver(_) => {
+                    return Err(io::Error::other("a Crawler has no other workers to split with"));
+                }
                 Task::Wait => self.wait()?,
                 Task::Done => return Ok(None),
             }

@@ -27,6 +27,8 @@ struct State {
     waiting: bool,
     interrupted: bool,
     orphaned: bool,
+    /// The consumer wants the flow paused, however few reports are unread.
+    braked: bool,
 }
 
 /// Roughly the memory that a report holds.
@@ -51,7 +53,7 @@ impl Mailbox {
         let must_wake = state.waiting && !reports.is_empty();
         state.weight += reports.iter().map(weight).sum::<usize>();
         state.reports.extend(reports.drain(..));
-        let is_full = state.weight > FULL;
+        let is_full = state.weight > FULL || state.braked;
         drop(state);
         if must_wake {
             self.changed.notify_one();
@@ -102,6 +104,11 @@ impl Mailbox {
 
     pub fn hook_finished(&self) {
         self.change(|state| state.hooks -= 1);
+    }
+
+    pub fn brake(&self, on: bool, inbox: &Inbox) {
+        lock(&self.state).braked = on;
+        inbox.wake();
     }
 
     /// Ends the present or next wait.

@@ -94,11 +94,11 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub(super) fn count(&mut self, state: State) {
+    pub(super) fn count(&mut self, state: State, count: u64) {
         match state {
-            State::Waiting => self.waiting += 1,
-            State::Done => self.done += 1,
-            State::Failed | State::Acting | State::Acted | State::Refused => self.failed += 1,
+            State::Waiting => self.waiting += count,
+            State::Done => self.done += count,
+            State::Failed | State::Acting | State::Acted | State::Refused => self.failed += count,
         }
     }
 }

@@ -2,13 +2,14 @@
 
 use std::io::Write;
 use std::path::Path;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Row};
 
 use super::index::Index;
 use super::{Change, Entry, Fault, Key, State, Tally};
+use crate::share::{from_unix_millis, unix_millis};
 
 const FORMAT: i32 = 1;
 /// Marks the file as ours in SQLite's header.
@@ -125,15 +126,15 @@ impl Ledger {
     pub fn hold(&mut self, site: &str, until: SystemTime) -> Result<(), Fault> {
         let upsert = "INSERT INTO holds VALUES (?1, ?2) \
                       ON CONFLICT DO UPDATE SET until_ms = ?2 WHERE until_ms < ?2";
-        self.db.prepare_cached(upsert)?.execute((site, milliseconds(until)))?;
+        self.db.prepare_cached(upsert)?.execute((site, unix_millis(until)))?;
         Ok(())
     }
 
     pub fn holds(&mut self, now: SystemTime) -> Result<Vec<(String, SystemTime)>, Fault> {
         let mut select = self.db.prepare("SELECT site, until_ms FROM holds WHERE until_ms >= ?")?;
-        let holds = select.query_map([milliseconds(now)], |row| {
+        let holds = select.query_map([unix_millis(now)], |row| {
             let (site, until): (_, i64) = row.try_into()?;
-            Ok((site, UNIX_EPOCH + Duration::from_millis(until.unsigned_abs())))
+            Ok((site, from_unix_millis(until)))
         })?;
         Ok(holds.collect::<Result<_, _>>()?)
     }
@@ -151,7 +152,7 @@ impl Ledger {
             let record = row.get_ref(1)?.as_bytes().map_err(rusqlite::Error::from)?;
             // What is done and has no record is a note, and no request.
             if state != State::Done || !record.is_empty() {
-                tally.count(state);
+                tally.count(state, 1);
             }
             out.write_all(record)?;
         }
@@ -176,10 +177,4 @@ fn check_format(db: &Connection) -> Result<(), Fault> {
         ))),
         _ => Err(Fault::Unusable("its database is not a job's; name another folder".into())),
     }
-}
-
-/// Rounds up, so that a hold is never cut short.
-fn milliseconds(time: SystemTime) -> i64 {
-    let since = time.duration_since(UNIX_EPOCH).unwrap_or_default();
-    i64::try_from(since.as_nanos().div_ceil(1_000_000)).unwrap_or(i64::MAX)
 }

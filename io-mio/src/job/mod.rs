@@ -7,6 +7,7 @@ mod entry;
 mod folder;
 mod index;
 mod ledger;
+pub mod redis;
 #[cfg(test)]
 mod tests;
 
@@ -51,6 +52,12 @@ pub enum JobError {
         /// What the system said.
         cause: String,
     },
+    /// A shared job's server will not do, or does not have such a job.
+    #[error("{0}")]
+    Refused(String),
+    /// A shared job's server cannot be reached.
+    #[error("{0}")]
+    Unreachable(String),
 }
 
 /// A job that this process holds. After one error, every call gives that error.
@@ -127,8 +134,8 @@ impl Job {
         self.in_transaction(Ledger::forget_earlier_refusals)
     }
 
-    /// Commits, replaces `results.jsonl` with every entry's record, and lets the job go.
-    pub fn close(self) -> Result<Tally, JobError> {
+    /// Ends a run: commits, and replaces `results.jsonl` with every entry's record.
+    pub fn close(&self) -> Result<Tally, JobError> {
         self.shared.with(|ledger| {
             ledger.commit()?;
             self.shared.folder.replace_results(|file| ledger.export(file))
@@ -195,8 +202,14 @@ impl Snapshot {
     }
 
     /// Writes every record to `out`, as `results.jsonl` would have them.
-    pub fn export(&self, out: &mut impl Write) -> Result<Tally, JobError> {
-        self.ledger.export(out).map_err(|fault| fault.of(&self.folder))
+    ///
+    /// # Errors
+    /// If the job cannot be read; or, inside, if `out` fails.
+    pub fn export(&self, out: &mut impl Write) -> Result<io::Result<()>, JobError> {
+        match self.ledger.export(out) {
+            Err(Fault::Io(error)) => Ok(Err(error)),
+            read => read.map(|_| Ok(())).map_err(|fault| fault.of(&self.folder)),
+        }
     }
 }
 

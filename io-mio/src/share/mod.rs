@@ -20,10 +20,10 @@ pub use self::redis::RedisTurns;
 /// The format of a ledger and of what is kept beside it, in either store.
 const FORMAT: i32 = 1;
 
-fn unix_millis(time: SystemTime) -> i64 {
+pub(crate) fn unix_millis(time: SystemTime) -> i64 {
     time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis().try_into().unwrap_or(i64::MAX)
 }
 
-fn from_unix_millis(millis: i64) -> SystemTime {
+pub(crate) fn from_unix_millis(millis: i64) -> SystemTime {
     UNIX_EPOCH + std::time::Duration::from_millis(millis.try_into().unwrap_or(0))
 }

@@ -30,6 +30,7 @@ fn a_request_is_known_by_its_content_whatever_its_line_and_options() {
     assert_eq!(second.record()["url"], c);
     assert_eq!(site.paths(), ["/0", "/1", "/2"]);
     assert_eq!(column(&results(&stage), "url"), [a, b, c]);
+    assert_eq!(stage.polite("results job").run().exits(0).records(), results(&stage));
 }
 
 #[test]

@@ -15,6 +15,7 @@ mod paging;
 mod proxies;
 mod real_servers;
 mod records;
+mod redis_jobs;
 mod rendering;
 mod retries;
 mod robots_command;

@@ -86,6 +86,7 @@ impl Run {
                 Task::Fetch(id, request) => open.push((id, request)),
                 Task::Rules(id, _) => self.crawl.rules(id, Ok(rules.clone())),
                 Task::Deliver(document) => self.documents.push(document),
+                Task::HandOver(handover) => panic!("{handover:?} from a crawl that is not split"),
                 Task::Done => break,
                 Task::Wait => {
                     let (id, mut request) = open.swap_remove(self.random.usize(..open.len()));

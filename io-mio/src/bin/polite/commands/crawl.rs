@@ -15,13 +15,14 @@ use politeness_mio::crawl::{EarlierJob, JobNotes};
 use serde::Serialize;
 use url::Position;
 
+use super::split::{self, SharedContents};
 use crate::console::{self, counted};
 use crate::exit::{Exit, Fatal};
 use crate::input::{Chunk, Feed, Input, InputArgs, Line};
 use crate::job::Journal;
 use crate::options::{
-    CrawlOptions, DoorOptions, Hooks, JobOptions, Options, OutputOptions, PageBudget, Patterns,
-    RenderOptions,
+    CrawlOptions, DoorOptions, Hooks, JobOptions, JobPlace, Options, OutputOptions, PageBudget,
+    Patterns, RenderOptions,
 };
 use crate::render::Missing;
 use crate::run::{self, Done, Format, Id, Label, Left, Run, Source, Supply};
@@ -51,27 +52,33 @@ pub struct Crawl {
 
 impl Crawl {
     pub fn run(self, options: &Options) -> Result<Exit, Fatal> {
-        let (mut config, settings) = (options.config()?, options.crawl());
+        let (mut config, mut settings) = (options.config()?, options.crawl());
         config.mirrors = options.mirrors();
         let input = Input::open(self.input, options.quiet())?;
         config.home = input.home();
 
         let mut stores = politeness_mio::crawl::stores(&settings);
         if let Some(earlier) = &options.crawl.changed_since {
-            let job = options.job.job.as_ref().and_then(|job| job.canonicalize().ok());
-            if job.is_some() && job == earlier.canonicalize().ok() {
+            if let Some(JobPlace::Folder(job)) = &options.job.job
+                && job.canonicalize().is_ok_and(|job| Some(job) == earlier.canonicalize().ok())
+            {
                 return Err(Fatal::usage(
                     "--changed-since names this crawl's own --job; give --job a new folder",
                 ));
             }
             stores.earlier = Some(Box::new(EarlierJob::open(earlier)?));
         }
-        let journal = Journal::open(options, &config)?;
-        let notes = journal.as_ref().map(|journal| JobNotes::new(journal.job().clone()));
+        let mut journal = Journal::open("crawl", options, &config)?;
+        let notes = journal.as_ref().and_then(Journal::job).cloned().map(JobNotes::new);
         if let Some(notes) = &notes {
             stores.notes = Some(Box::new(notes.clone()));
             stores.contents = Box::new(notes.clone());
         }
+        if let Some(team) = journal.as_mut().and_then(Journal::team) {
+            stores.contents = Box::new(SharedContents(team.worker().clone()));
+            settings.split = true;
+        }
+        let is_split = settings.split;
         let crawl = crawl::Crawl::new(settings, &config, stores, RandomState::new().hash_one(()));
 
         run::run(Session::open(options, config)?, journal, options, Format::Records, |batch| {
@@ -82,6 +89,7 @@ impl Crawl {
                 labels: HashMap::default(),
                 notes,
                 missing: Vec::new(),
+                duties: is_split.then_some(0),
                 fault: None,
                 changes: BTreeMap::new(),
                 started: Instant::now(),
@@ -101,6 +109,8 @@ struct Pages {
     notes: Option<JobNotes>,
     /// What the page that ended last was rendered without, until it is delivered.
     missing: Vec<Missing>,
+    /// With a job in Redis, how many URLs this worker has yet to answer for.
+    duties: Option<usize>,
     /// A store's failure while a question was being answered.
     fault: Option<io::Error>,
     changes: BTreeMap<Change, u64>,
@@ -143,8 +153,8 @@ impl Pages {
         }
     }
 
-    /// Does all that the crawl can do now.
-    fn advance(&mut self, run: &mut Run<RequestId>) -> Result<(), Fatal> {
+    /// Does all that the crawl can do now, and says whether it has nothing under way.
+    fn advance(&mut self, run: &mut Run<RequestId>) -> Result<bool, Fatal> {
         self.fault.take().map_or(Ok(()), |error| Err(store_fault(error)))?;
         let now = Moment::after(self.started.elapsed());
         loop {
@@ -155,14 +165,22 @@ impl Pages {
                 Task::Fetch(id, request) => run.start_undecided(request, id),
                 Task::Rules(id, request) => run.ask_rules(request, id),
                 Task::Deliver(document) => self.record(document, run)?,
-                Task::Wait | Task::Done => {
-                    return Ok(self.notes.iter().try_for_each(JobNotes::save)?);
+                Task::HandOver(handover) => {
+                    if let Some(team) = run.team() {
+                        split::hand_over(team, &self.crawl, handover);
+                    }
+                }
+                task @ (Task::Wait | Task::Done) => {
+                    self.notes.iter().try_for_each(JobNotes::save)?;
+                    self.duties = run.team().map(|team| team.duties());
+                    return Ok(matches!(task, Task::Done));
                 }
             }
         }
     }
 
     fn record(&mut self, document: Document, run: &mut Run<RequestId>) -> Result<(), Fatal> {
+        let shared = run.team().map(|team| split::place(team, &self.crawl, &document));
         let Document {
             url,
             key,
@@ -188,7 +206,7 @@ impl Pages {
         let fields = Fields { depth, referrer, duplicate_of, change, signals, warning };
         let (key, note) =
             self.notes.as_ref().map(|notes| notes.save_before(key)).transpose()?.unzip();
-        let mut done = run.deliver(url, label, outcome, key)?;
+        let mut done = run.deliver(url, label, outcome, key.or(shared))?;
         done.missing = std::mem::take(&mut self.missing);
         run.record(&done, &fields, &note.unwrap_or_default())
     }
@@ -212,7 +230,13 @@ impl Source for Pages {
                 Chunk::End => self.feed = None,
             }
         }
-        self.advance(run).map(|()| Supply::Spent)
+        run.team().map_or(Ok(()), |team| split::take_work(team, &mut self.crawl))?;
+        let is_idle = self.advance(run)?;
+        Ok(match run.team() {
+            Some(team) if is_idle => split::when_idle(team, &self.crawl),
+            Some(_) => Supply::Later,
+            None => Supply::Spent,
+        })
     }
 
     fn answer(&mut self, id: &mut RequestId, question: Question) -> Answer {
@@ -226,7 +250,7 @@ impl Source for Pages {
     fn finished(&mut self, done: Done<RequestId>, run: &mut Run<RequestId>) -> Result<(), Fatal> {
         self.missing = done.missing;
         self.crawl.finished(done.note, done.outcome);
-        self.advance(run)
+        self.advance(run).map(drop)
     }
 
     fn rules(
@@ -236,7 +260,7 @@ impl Source for Pages {
         run: &mut Run<RequestId>,
     ) -> Result<(), Fatal> {
         self.crawl.rules(id, rules);
-        self.advance(run)
+        self.advance(run).map(drop)
     }
 
     fn findings(&self) -> Vec<String> {
@@ -262,7 +286,8 @@ impl Source for Pages {
     }
 
     fn left(&mut self, _hurry: bool) -> Left {
-        Left { count: self.crawl.summary().left, or_more: self.feed.is_some() }
+        let count = self.duties.map_or_else(|| self.crawl.summary().left, |duties| duties as u64);
+        Left { count, or_more: self.feed.is_some() }
     }
 }
 
@@ -278,7 +303,7 @@ fn reason(skip: Skip) -> String {
     }
 }
 
-fn store_fault(error: io::Error) -> Fatal {
+pub fn store_fault(error: io::Error) -> Fatal {
     error.downcast::<politeness_mio::job::JobError>().map_or_else(
         |error| {
             Fatal::Local(format!(

@@ -1,11 +1,13 @@
 //! `polite fetch`: many requests, and a record for each.
 
 use clap::Args;
+use politeness_mio::job::Key;
+use politeness_mio::job::redis::Assignment;
 
 use super::pages::{Chain, Pages};
 use crate::exit::{Exit, Fatal};
 use crate::input::{Chunk, Feed, Input, InputArgs, Line, Requests, Sites, Wanted};
-use crate::job::{Journal, Standing};
+use crate::job::{self, Journal, Standing, Team};
 use crate::options::{
     BodyOptions, DoorOptions, Hooks, JobOptions, Options, OutputOptions, PageBudget, PagingOptions,
     Patterns, RenderOptions,
@@ -56,7 +58,8 @@ pub fn fetch(
 ) -> Result<Exit, Fatal> {
     let mut config = options.config()?;
     let requests = Requests::new(options)?;
-    let journal = if format == Format::Records { Journal::open(options, &config)? } else { None };
+    let journal =
+        if format == Format::Records { Journal::open("fetch", options, &config)? } else { None };
     let input = Input::open(input, options.quiet())?;
     config.home = input.home();
     run::run(Session::open(options, config)?, journal, options, format, |batch| {
@@ -97,21 +100,66 @@ impl Lines {
         put_aside.flatten().unwrap_or_else(|| self.start(line, run))
     }
 
-    fn start(&mut self, line: &Line<'_>, run: &mut Run<Note>) -> Result<(), Fatal> {
+    /// The task of `line`, or else its refusal is recorded. `key` is the one that it has in Redis.
+    fn task(
+        &mut self,
+        line: &Line<'_>,
+        key: Option<Key>,
+        run: &mut Run<Note>,
+    ) -> Result<Option<Task<()>>, Fatal> {
         let Wanted { request, label, path, patterns } = match self.requests.of(line) {
             Ok(wanted) => wanted,
-            Err(refusal) => return run.refuse(&refusal.0, &refusal.1),
+            Err(refusal) => return run.refuse_task(key, &refusal.0, &refusal.1).map(|()| None),
         };
         let policy = patterns.map(|own| self.verdicts.with(own));
-        let mut task =
-            Task { request, label, path, needs_body: false, policy, key: None, note: () };
-        if let Some(pages) = &mut self.pages {
-            return pages.begin(task, run);
+        Ok(Some(Task { request, label, path, needs_body: false, policy, key, note: () }))
+    }
+
+    fn start(&mut self, line: &Line<'_>, run: &mut Run<Note>) -> Result<(), Fatal> {
+        let Some(task) = self.task(line, None, run)? else { return Ok(()) };
+        match &mut self.pages {
+            Some(pages) => pages.begin(task, None, run),
+            None => start_if_due(task, run),
         }
-        match run.consult(&mut task)? {
-            Standing::Due => run.start(task.noting(None)),
-            _ => Ok(()),
+    }
+
+    /// Queues a line in Redis, for whichever worker holds its site.
+    fn share(&mut self, line: &Line<'_>, run: &mut Run<Note>) -> Result<(), Fatal> {
+        let Some(task) = self.task(line, None, run)? else { return Ok(()) };
+        if let Some(reason) = job::unfit_to_queue(&task.request) {
+            let (label, failure) = *line.refusal(task.label, reason);
+            return run.refuse(&label, &failure);
         }
+        line.encode(&mut self.item);
+        if let Some(team) = run.team() {
+            team.queue_line(job::key_of(&task), &task.request, &self.item, None);
+        }
+        Ok(())
+    }
+
+    /// Starts the lines that Redis has handed out.
+    fn take_shared(&mut self, run: &mut Run<Note>) -> Result<(), Fatal> {
+        let Some(work) = run.team().map(Team::take).transpose()? else { return Ok(()) };
+        for Assignment { item, .. } in &work.assignments {
+            let (encoded, page) = job::queued_line(item)?;
+            let line = Line::decode(encoded).ok_or(()).map_err(job::damaged)?;
+            let Some(task) = self.task(&line, Some(item.key), run)? else { continue };
+            match (&mut self.pages, page) {
+                (Some(pages), page) => pages.begin(task, Some((encoded, page)), run)?,
+                (None, None) => start_if_due(task, run)?,
+                (None, Some(_)) => {
+                    return Err(Fatal::usage("this job follows pages; give the same command"));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn start_if_due(mut task: Task<()>, run: &mut Run<Note>) -> Result<(), Fatal> {
+    match run.consult(&mut task)? {
+        Standing::Due => run.start(task.noting(None)),
+        _ => Ok(()),
     }
 }
 
@@ -119,16 +167,19 @@ impl Source for Lines {
     type Note = Note;
 
     fn supply(&mut self, run: &mut Run<Note>) -> Result<Supply, Fatal> {
-        if !run.wants_more() {
+        self.take_shared(run)?;
+        let is_over = run.team().is_none_or(|team| team.worker().is_over());
+        if !run.wants_more() || run.team().is_some_and(|team| team.worker().is_full()) {
             return Ok(Supply::Later);
         }
         let entries = match self.feed.next()? {
             Chunk::Entries(entries) => entries,
-            Chunk::NotYet => return Ok(Supply::Later),
-            Chunk::End => return Ok(Supply::Spent),
+            Chunk::End if is_over => return Ok(Supply::Spent),
+            Chunk::End | Chunk::NotYet => return Ok(Supply::Later),
         };
         for entry in &entries {
             match Line::of(entry) {
+                Ok(line) if run.team().is_some() => self.share(&line, run)?,
                 Ok(line) => self.offer(&line, run)?,
                 Err(refusal) => run.refuse(&refusal.0, &refusal.1)?,
             }

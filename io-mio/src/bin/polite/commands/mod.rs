@@ -5,8 +5,10 @@ mod crawl;
 mod fetch;
 mod get;
 mod pages;
+mod results;
 mod robots;
 mod sites;
+mod split;
 
 use std::path::PathBuf;
 
@@ -39,6 +41,8 @@ enum Command {
     Fetch(Box<fetch::Fetch>),
     /// Follow links, sitemaps and feeds, and print a JSON record for each page
     Crawl(Box<crawl::Crawl>),
+    /// Print the latest record of every request of a job
+    Results(results::Results),
     /// Say whether robots.txt allows each URL
     Robots(Box<robots::Robots>),
     /// Look after the cache
@@ -61,6 +65,7 @@ pub fn dispatch() -> Result<Exit, Fatal> {
         Command::Get(get) => get.run(&options),
         Command::Fetch(fetch) => fetch.run(&options),
         Command::Crawl(crawl) => crawl.run(&options),
+        Command::Results(results) => results.run(),
         Command::Robots(robots) => robots.run(&options),
         Command::Cache(cache) => cache.run(&options),
         Command::Sites(sites) => sites.run(&options),

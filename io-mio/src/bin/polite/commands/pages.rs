@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use politeness::FailureKind::{self, InvalidRequest};
 use politeness::paging::{Next, NextPage, Pager};
-use politeness::{Failure, Reach, Redacted};
+use politeness::{Failure, Reach, Redacted, Request};
 use politeness_mio::job::{Key, State};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::console;
 use crate::exit::Fatal;
-use crate::job::{self, Journal, Standing};
+use crate::job::{self, Journal, LaterPage, Standing};
 use crate::options::Options;
 use crate::run::{Done, Label, Run, Task};
 
@@ -33,6 +33,8 @@ pub struct Chain {
     pager: Pager,
     /// What every page inherits from the first.
     first: Task<()>,
+    /// Its line as it is queued, if the job is in Redis.
+    line: Vec<u8>,
 }
 
 /// Where a page leads. A job keeps this, so that a later run need not ask for the page again.
@@ -41,7 +43,7 @@ struct Lead {
     /// Where we looked, if not in the `Link` header.
     pointer: Option<String>,
     page: Url,
-    public_only: bool,
+    reach: Reach,
     next: Result<Option<Url>, (FailureKind, String)>,
 }
 
@@ -69,12 +71,23 @@ impl Pages {
         Ok(Some(Self { next, max_pages, quiet: options.quiet(), cut_short: 0 }))
     }
 
-    /// Makes `task` the first page of a chain.
-    pub fn begin(&mut self, mut task: Task<()>, run: &mut Run<Note>) -> Result<(), Fatal> {
+    /// Makes `task` the first page of a chain. One that was `queued` in Redis may be further on.
+    pub fn begin(
+        &mut self,
+        mut task: Task<()>,
+        queued: Option<(&[u8], Option<LaterPage>)>,
+        run: &mut Run<Note>,
+    ) -> Result<(), Fatal> {
         task.needs_body = matches!(self.next, NextPage::Pointer(_));
         task.key = run.journal().map(|_| job::key_of(&task));
         let pager = Pager::new(task.request.clone(), self.max_pages.unwrap_or(MAX_PAGES));
-        self.go_on(task.clone(), Box::new(Chain { pager, first: task }), run)
+        let (line, page) = queued.unwrap_or_default();
+        let mut chain = Box::new(Chain { pager, first: task.clone(), line: line.to_vec() });
+        if let Some(LaterPage { number, url, reach }) = page {
+            let request = chain.pager.jump(number, url, reach);
+            task = chain.task(request);
+        }
+        self.go_on(task, chain, run)
     }
 
     /// Records a page, and starts the next.
@@ -85,9 +98,21 @@ impl Pages {
         let lead = Lead {
             pointer: self.pointer().map(str::to_owned),
             page: Url::clone(&response.url),
-            public_only: response.reach == Reach::PublicOnly,
+            reach: response.reach,
             next: self.next.find(response).map_err(|failure| (failure.kind, failure.message)),
         };
+        if run.team().is_some() {
+            // Queued first, so that the page is never done without its successor.
+            if let Some(Task { request, key: Some(key), .. }) =
+                self.turn(lead, &done.label, &mut chain, run)?
+                && let Some(team) = run.team()
+            {
+                let (number, url) = (chain.pager.page(), Url::clone(&request.url));
+                let page = LaterPage { number, url, reach: request.reach };
+                team.queue_line(key, &request, &chain.line, Some(page));
+            }
+            return run.record(&done, &fields, &[]);
+        }
         run.record(&done, &fields, &serde_json::to_vec(&lead).expect("a lead is plain data"))?;
         let next = self.turn(lead, &done.label, &mut chain, run)?;
         next.map_or(Ok(()), |task| self.go_on(task, chain, run))
@@ -131,23 +156,17 @@ impl Pages {
         &mut self,
         lead: Lead,
         label: &Label,
-        Chain { pager, first }: &mut Chain,
+        chain: &mut Chain,
         run: &mut Run<Note>,
     ) -> Result<Option<Task<()>>, Fatal> {
-        let page = pager.page();
+        let page = chain.pager.page();
         let warn = |what: &str| {
             if !self.quiet {
                 console::say(format_args!("{}: {what}", Redacted::url(&lead.page)));
             }
         };
-        let reach = if lead.public_only { Reach::PublicOnly } else { Reach::Anywhere };
-        match lead.next.map(|next| pager.turn(&lead.page, next, reach)) {
-            Ok(Next::Page(request)) => {
-                let label = Label { id: label.id.clone(), url: request.url.to_string() };
-                let path = first.path.as_deref().map(|first| numbered(first, page + 1));
-                let key = first.key.map(|first| Key::of([&first.0, label.url.as_bytes()]));
-                return Ok(Some(Task { request: *request, label, path, key, ..first.clone() }));
-            }
+        match lead.next.map(|next| chain.pager.turn(&lead.page, next, lead.reach)) {
+            Ok(Next::Page(request)) => return Ok(Some(chain.task(*request))),
             Ok(Next::Circle) => warn("its next page leads back to an earlier one; ending here"),
             Ok(Next::Limit) if self.max_pages.is_none() => {
                 warn(&format!("this is page {page}, and there are more; raise --max-pages"));
@@ -172,6 +191,17 @@ impl Pages {
     /// How many chains ended at a limit that the user did not set.
     pub fn cut_short(&self) -> u64 {
         self.cut_short
+    }
+}
+
+impl Chain {
+    /// The task of the present page, which is not the first.
+    fn task(&self, request: Request) -> Task<()> {
+        let Self { pager, first, .. } = self;
+        let label = Label { id: first.label.id.clone(), url: request.url.to_string() };
+        let path = first.path.as_deref().map(|first| numbered(first, pager.page()));
+        let key = first.key.map(|first| Key::of([&first.0, label.url.as_bytes()]));
+        Task { request, label, path, key, ..first.clone() }
     }
 }
 

@@ -1,7 +1,10 @@
 //! `--job`: which requests earlier runs have settled, and what this one leaves to the next.
 
+mod lines;
+mod team;
+
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use foldhash::HashSet;
 use http::header::CONTENT_TYPE;
@@ -10,19 +13,26 @@ use politeness_mio::Batch;
 use politeness_mio::job::{Change, Entry, Job, JobError, Key, State, Tally};
 use url::Position;
 
+pub use self::lines::{LaterPage, queued_line, unfit_to_queue};
+pub use self::team::{Team, damaged};
 use crate::console::counted;
 use crate::exit::{Exit, Fatal};
-use crate::options::Options;
+use crate::options::{JobPlace, Options};
 use crate::run::{Id, Label, Task};
 
 /// A run's dealings with its job.
 pub struct Journal {
-    job: Arc<Job>,
+    store: Store,
     config: Config,
     retry_failed: bool,
     /// The requests that are with the door, so that a repeated line is not made twice.
     under_way: HashSet<Key>,
     later: Later,
+}
+
+enum Store {
+    Folder(Arc<Job>),
+    Redis(Team),
 }
 
 /// The requests that this run had to leave to a later one, because of their sites.
@@ -52,36 +62,52 @@ pub struct Balance {
 
 impl Journal {
     /// `None` without `--job`.
-    pub fn open(options: &Options, config: &Config) -> Result<Option<Self>, Fatal> {
+    pub fn open(
+        command: &'static str,
+        options: &Options,
+        config: &Config,
+    ) -> Result<Option<Self>, Fatal> {
         let retry_failed = options.job.retry_failed == Some(true);
-        let Some(folder) = &options.job.job else {
-            let lone = || Fatal::usage("--retry-failed needs --job, which knows what failed");
-            return if retry_failed { Err(lone()) } else { Ok(None) };
+        let store = match &options.job.job {
+            Some(JobPlace::Folder(folder)) => Store::Folder(Job::open(folder)?.into()),
+            Some(JobPlace::Redis(job)) => Store::Redis(Team::join(job, command, options, config)?),
+            None if retry_failed => {
+                return Err(Fatal::usage("--retry-failed needs --job, which knows what failed"));
+            }
+            None => return Ok(None),
         };
-        Ok(Some(Self {
-            job: Job::open(folder)?.into(),
-            config: config.clone(),
-            retry_failed,
-            under_way: HashSet::default(),
-            later: Later::default(),
-        }))
+        let (under_way, later) = Default::default();
+        Ok(Some(Self { store, config: config.clone(), retry_failed, under_way, later }))
     }
 
-    pub fn job(&self) -> &Arc<Job> {
-        &self.job
+    /// The job, if it is a folder.
+    pub fn job(&self) -> Option<&Arc<Job>> {
+        if let Store::Folder(job) = &self.store { Some(job) } else { None }
     }
 
-    /// Tells the door of the waits that sites asked earlier runs for.
-    pub fn restore_holds(&self, batch: &mut Batch) -> Result<(), Fatal> {
-        self.job.holds()?.into_iter().for_each(|(site, until)| batch.hold(site, until));
+    /// This process's part in the job, if that is in Redis.
+    pub fn team(&mut self) -> Option<&mut Team> {
+        if let Store::Redis(team) = &mut self.store { Some(team) } else { None }
+    }
+
+    /// Tells the door of the waits that sites asked earlier runs for, and has new work wake it.
+    pub fn attach(&self, batch: &mut Batch) -> Result<(), Fatal> {
+        let holds = match &self.store {
+            Store::Folder(job) => job.holds()?,
+            Store::Redis(team) => {
+                team.worker().attach(batch);
+                team.worker().holds()?
+            }
+        };
+        holds.into_iter().for_each(|(site, until)| batch.hold(site, until));
         Ok(())
     }
 
-    pub fn standing(&self, key: Key, request: &Request) -> Result<Standing, Fatal> {
+    pub fn standing(&mut self, key: Key, request: &Request) -> Result<Standing, Fatal> {
         if self.under_way.contains(&key) {
             return Ok(Standing::Repeated);
         }
-        let Some(entry) = self.job.get(key)? else { return Ok(Standing::Due) };
+        let Some(entry) = self.entry(key)? else { return Ok(Standing::Due) };
         Ok(match entry.state {
             _ if entry.is_new => Standing::Repeated,
             State::Waiting => Standing::Due,
@@ -89,7 +115,19 @@ impl Journal {
             State::Acted if self.retry_failed && self.may_repeat(request) => Standing::Due,
             State::Acting if self.may_repeat(request) => Standing::Due,
             State::Acting => Standing::InDoubt,
-            _ => Standing::Settled(entry),
+            state => {
+                self.team().into_iter().for_each(|team| team.finish(key, state, &[]));
+                Standing::Settled(entry)
+            }
+        })
+    }
+
+    fn entry(&self, key: Key) -> Result<Option<Entry>, Fatal> {
+        Ok(match &self.store {
+            Store::Folder(job) => job.get(key)?,
+            Store::Redis(team) => {
+                team.state(key).map(|state| Entry { key, state, note: Vec::new(), is_new: false })
+            }
         })
     }
 
@@ -105,16 +143,24 @@ impl Journal {
         self.under_way.insert(key);
     }
 
-    /// Notes a request as sent, with the record that stands if no other follows. It must wait for
-    /// [`Job::sync`].
-    pub fn about_to_act(&self, key: Key, label: &Label) -> Result<(), Fatal> {
-        self.put(key, State::Acting, &[], &doubt(label).1)
+    /// Notes a request as sent, with the record that stands if no other follows. False if another
+    /// worker has sent it. Otherwise it may go after [`sync`](Self::sync).
+    pub fn about_to_act(&mut self, key: Key, label: &Label) -> Result<bool, Fatal> {
+        let (_, record) = doubt(label);
+        match self.team() {
+            Some(team) => team.may_act(key, &record),
+            None => self.put(key, State::Acting, &[], &record).map(|()| true),
+        }
+    }
+
+    pub fn sync(&self) -> Result<(), Fatal> {
+        Ok(self.job().map_or(Ok(()), |job| job.sync())?)
     }
 
     /// A request was stopped, and has certainly not acted.
     pub fn withdrawn(&mut self, key: Key) -> Result<(), Fatal> {
         self.under_way.remove(&key);
-        match self.job.get(key)? {
+        match self.entry(key)? {
             Some(entry) if entry.state == State::Acting => self.put(key, State::Waiting, &[], &[]),
             _ => Ok(()),
         }
@@ -133,29 +179,52 @@ impl Journal {
         if let Err(Failure { kind: FailureKind::Deferred, retry_at: Some(at), .. }) = outcome.result
         {
             self.later.first = Some(self.later.first.map_or(at, |first| first.min(at)));
-            self.job.hold(site_name(&outcome.url), at)?;
+            // Stores keep whole milliseconds, and must not cut the wait short.
+            let at = at.checked_add(Duration::from_millis(1)).unwrap_or(at);
+            match &self.store {
+                Store::Folder(job) => job.hold(site_name(&outcome.url), at)?,
+                Store::Redis(team) => team.worker().hold(site_name(&outcome.url), at),
+            }
         }
         self.put(key, state, note, record)
     }
 
-    /// Keeps the record of input that is no request, and says whether it is news.
-    pub fn refused(&self, record: &[u8]) -> Result<bool, Fatal> {
+    /// Keeps the record of input that cannot be a request, and says whether it is news. `task` is
+    /// the key that it had got, if any.
+    pub fn refused(&mut self, task: Option<Key>, record: &[u8]) -> Result<bool, Fatal> {
         let key = Key::of([record]);
-        let is_news = self.job.get(key)?.is_none();
-        self.put(key, State::Refused, &[], record).map(|()| is_news)
+        let is_news = self.entry(key)?.is_none();
+        match (self.team(), task) {
+            (Some(team), Some(task)) => team.finish(task, State::Failed, record),
+            (Some(team), None) => team.refuse(key, record),
+            (None, _) => self.put(key, State::Refused, &[], record)?,
+        }
+        Ok(is_news)
     }
 
-    pub fn put(&self, key: Key, state: State, note: &[u8], record: &[u8]) -> Result<(), Fatal> {
-        Ok(self.job.apply([Change { key, state, note, record }])?)
+    pub fn put(&mut self, key: Key, state: State, note: &[u8], record: &[u8]) -> Result<(), Fatal> {
+        match &mut self.store {
+            Store::Folder(job) => job.apply([Change { key, state, note, record }])?,
+            Store::Redis(team) => team.finish(key, state, record),
+        }
+        Ok(())
     }
 
     /// Writes the results. If the run `saw_all` its input, lines that were mended lose their records.
     pub fn close(self, saw_all: bool) -> Result<Balance, Fatal> {
-        if saw_all {
-            self.job.forget_earlier_refusals()?;
+        match self.store {
+            Store::Folder(job) => {
+                if saw_all {
+                    job.forget_earlier_refusals()?;
+                }
+                Ok(Balance { tally: job.close()?, later: self.later })
+            }
+            Store::Redis(team) => {
+                let tally = team.worker().leave()?;
+                let count = if saw_all { tally.waiting } else { self.later.count };
+                Ok(Balance { tally, later: Later { count, ..self.later } })
+            }
         }
-        let job = Arc::into_inner(self.job).ok_or(Fatal::local("the job is still in use"))?;
-        Ok(Balance { tally: job.close()?, later: self.later })
     }
 }
 
@@ -215,7 +284,7 @@ pub fn doubt(label: &Label) -> (Failure, Vec<u8>) {
 impl From<JobError> for Fatal {
     fn from(error: JobError) -> Self {
         match error {
-            JobError::Disk { .. } => Self::local(error),
+            JobError::Disk { .. } | JobError::Unreachable(_) => Self::local(error),
             _ => Self::usage(error),
         }
     }

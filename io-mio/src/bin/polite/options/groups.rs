@@ -14,6 +14,7 @@ use http::{HeaderName, HeaderValue, Method, StatusCode};
 use politeness::robots::Agent;
 use politeness::transport::Pin;
 use politeness::{Credentials, cache};
+use politeness_mio::job::redis::RedisJob;
 use politeness_mio::redis;
 use regex::Regex;
 
@@ -301,12 +302,19 @@ pub struct OutputOptions {
 #[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Jobs")]
 pub struct JobOptions {
-    /// Keep progress in this folder: the same command goes on where it stopped
-    #[arg(long, value_name = "DIR")]
-    pub job: Option<PathBuf>,
+    /// Keep progress in this folder, or share it at redis://HOST/NAME: the same command goes on
+    /// where it stopped
+    #[arg(long, value_name = "DIR", value_parser = values::job)]
+    pub job: Option<JobPlace>,
     /// Make the job's failed requests again
     #[arg(long)]
     pub retry_failed: Option<bool>,
+}
+
+#[derive(Clone, Debug)]
+pub enum JobPlace {
+    Folder(PathBuf),
+    Redis(Box<RedisJob>),
 }
 
 #[derive(Args, Clone, Debug, Default)]

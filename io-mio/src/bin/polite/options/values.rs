@@ -189,6 +189,14 @@ pub fn shared(text: &str) -> Result<super::Shared, &'static str> {
     }
 }
 
+/// A job's folder, or its URL in Redis.
+pub fn job(text: &str) -> Result<super::JobPlace, String> {
+    if !text.contains("://") {
+        return Ok(super::JobPlace::Folder(text.into()));
+    }
+    text.parse().map(|job| super::JobPlace::Redis(Box::new(job))).map_err(|error| error.to_string())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

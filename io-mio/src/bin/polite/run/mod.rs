@@ -106,7 +106,7 @@ pub fn run<S: Source>(
         stop: None,
     };
     if let Some(journal) = &run.journal {
-        journal.restore_holds(&mut run.batch)?;
+        journal.attach(&mut run.batch)?;
     }
     let waker = run.batch.waker();
     os::on_interrupt(move || waker.wake());
@@ -164,7 +164,7 @@ impl<N> Run<N> {
         let held = needs_body || self.browser.is_some();
         let destination = match self.output.destination(&mut request, path.as_deref(), held) {
             Ok(destination) => destination,
-            Err(failure) => return self.refuse(&label, &failure),
+            Err(failure) => return self.refuse_task(key, &label, &failure),
         };
         if let (Some(journal), Some(key)) = (&mut self.journal, key) {
             journal.started(key);

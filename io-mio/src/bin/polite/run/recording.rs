@@ -1,12 +1,12 @@
 //! How a run tells of each request: to the job, if there is one, and then to standard output.
 
 use politeness::{Answer, Failure, RequestId, Ticket};
-use politeness_mio::job::State;
+use politeness_mio::job::{Key, State};
 use serde::Serialize;
 
 use super::{Done, Label, Run, Task};
 use crate::exit::Fatal;
-use crate::job::{self, Journal, Standing};
+use crate::job::{self, Journal, Standing, Team};
 use crate::render::Missing;
 
 /// The further fields of a page that was rendered without something.
@@ -22,10 +22,15 @@ impl<N> Run<N> {
         self.journal.as_ref()
     }
 
+    /// This process's part in the job, if that is in Redis.
+    pub fn team(&mut self) -> Option<&mut Team> {
+        self.journal.as_mut()?.team()
+    }
+
     /// Asks the job whether `task` is to be started, and gives it a key unless it has one. A
     /// request that is in doubt is reported here.
     pub fn consult<T>(&mut self, task: &mut Task<T>) -> Result<Standing, Fatal> {
-        let Some(journal) = &self.journal else { return Ok(Standing::Due) };
+        let Some(journal) = &mut self.journal else { return Ok(Standing::Due) };
         let key = task.key.unwrap_or_else(|| job::key_of(task));
         task.key = Some(key);
         let standing = journal.standing(key, &task.request)?;
@@ -45,8 +50,18 @@ impl<N> Run<N> {
 
     /// Records the failure of a request that cannot be made.
     pub fn refuse(&mut self, label: &Label, failure: &Failure) -> Result<(), Fatal> {
+        self.refuse_task(None, label, failure)
+    }
+
+    /// As [`refuse`](Self::refuse), for a request that may have got a key.
+    pub fn refuse_task(
+        &mut self,
+        key: Option<Key>,
+        label: &Label,
+        failure: &Failure,
+    ) -> Result<(), Fatal> {
         let record = self.output.refusal(label, failure)?;
-        if self.journal.as_ref().map_or(Ok(true), |journal| journal.refused(&record))? {
+        if self.journal.as_mut().map_or(Ok(true), |journal| journal.refused(key, &record))? {
             self.count_failure(label, failure);
             self.output.print(&record)?;
         }
@@ -82,11 +97,15 @@ impl<N> Run<N> {
     }
 
     pub(super) fn note_act(&mut self, id: RequestId, ticket: Ticket) -> Result<(), Fatal> {
-        if let (Some(journal), Some(open)) = (&self.journal, self.open.get(&id))
+        if let (Some(journal), Some(open)) = (&mut self.journal, self.open.get(&id))
             && let Some(key) = open.key
         {
-            journal.about_to_act(key, &open.label)?;
-            self.about_to_act.push(ticket);
+            if journal.about_to_act(key, &open.label)? {
+                self.about_to_act.push(ticket);
+            } else {
+                let refusal = "another worker has sent it; the job has that worker's record";
+                self.batch.answer(ticket, Answer::HookFailed(refusal.into()));
+            }
         }
         Ok(())
     }
@@ -94,7 +113,7 @@ impl<N> Run<N> {
     /// One wait for the disk serves all the requests that are about to act.
     pub(super) fn let_act(&mut self) -> Result<(), Fatal> {
         if let Some(journal) = self.journal.as_ref().filter(|_| !self.about_to_act.is_empty()) {
-            journal.job().sync()?;
+            journal.sync()?;
         }
         self.about_to_act.drain(..).for_each(|ticket| self.batch.answer(ticket, Answer::GoAhead));
         Ok(())

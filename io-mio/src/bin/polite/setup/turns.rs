@@ -4,12 +4,16 @@ use politeness::share::TurnStore;
 use politeness_mio::share::{LocalTurns, RedisTurns};
 
 use crate::exit::Fatal;
-use crate::options::{Options, Shared};
+use crate::options::{JobPlace, Options, Shared};
 
-/// The store that `--shared` names, unless it is off.
+/// The store that `--shared` names, unless it is off. A job in Redis makes its server the default.
 pub fn open_turns(options: &Options) -> Result<Option<Box<dyn TurnStore>>, Fatal> {
     let sharing = &options.door.sharing;
-    match sharing.shared.clone().unwrap_or_default() {
+    let of_job = match &options.job.job {
+        Some(JobPlace::Redis(job)) => Some(Shared::Redis(job.server().clone())),
+        _ => None,
+    };
+    match sharing.shared.clone().or(of_job).unwrap_or_default() {
         Shared::Off => Ok(None),
         Shared::Local => {
             match sharing.state_dir.as_deref().map_or_else(LocalTurns::for_user, LocalTurns::open) {

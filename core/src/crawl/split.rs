@@ -1,0 +1,93 @@
+//! One crawl, split among workers by site.
+//!
+//! With [`Options::split`](super::Options::split), a crawl queues nothing that it finds. It hands
+//! each URL over, for a store that all workers share, and fetches only what it is given back.
+
+use std::io;
+use std::sync::Arc;
+
+use url::Url;
+
+use super::{Crawl, Document, Entry, Flight, Key, Stage, Task};
+
+/// What a worker must tell the shared store, in this order with its documents.
+#[derive(Clone, Debug)]
+pub enum Handover {
+    /// Unless the store knows this key at this depth or less, whoever holds the
+    /// [site](Crawl::site) is to [adopt](Crawl::adopt) it.
+    Found {
+        /// The key of its URL.
+        key: Key,
+        /// The length of the path by which it was found.
+        depth: u32,
+        /// The URL.
+        entry: Entry,
+    },
+    /// A start URL redirects, and every worker must [relocate](Crawl::relocate) it.
+    Relocated {
+        /// The start URL.
+        from: Arc<Url>,
+        /// Its target.
+        to: Arc<Url>,
+    },
+    /// A URL needs nothing more, and has no document under its own key.
+    Ended {
+        /// Its key.
+        key: Key,
+        /// The depth at which its links were followed.
+        depth: u32,
+    },
+}
+
+impl Crawl {
+    /// The site of `url`, which is one for all its mirrors.
+    pub fn site<'a>(&'a self, url: &'a Url) -> &'a str {
+        self.mirrors.site(url)
+    }
+
+    /// Queues a URL that some worker has [found](Handover::Found). Unless the crawl stops first, it
+    /// ends in a document with its key or in [`Handover::Ended`].
+    ///
+    /// # Errors
+    /// If a store fails.
+    pub fn adopt(&mut self, entry: Entry, depth: u32) -> io::Result<()> {
+        let key = self.mirrors.key(&entry.url);
+        match self.stores.seen.get(key)? {
+            Some(mark) if mark.stage == Stage::Taken => self.shorten(key, Some(mark), entry, depth),
+            mark => {
+                let known = mark.filter(|mark| !matches!(mark.stage, Stage::Skipped(_)));
+                self.queue_here(key, mark, entry, known.map_or(depth, |mark| mark.depth.min(depth)))
+            }
+        }
+    }
+
+    /// Takes in a [`Handover::Relocated`], which may be this worker's own.
+    pub fn relocate(&mut self, from: &Url, to: &Url) {
+        if self.starts.insert(self.mirrors.key(to)) {
+            self.scope.relocate((self.mirrors.site(from), from), (self.mirrors.site(to), to));
+            self.memo_seed = self.memo_seed.wrapping_add(1);
+        }
+    }
+
+    pub(super) fn hand_over(&mut self, handover: impl FnOnce() -> Handover) {
+        if self.options.split {
+            self.tasks.push_back(Task::HandOver(handover()));
+        }
+    }
+
+    /// Delivers a document after the links that it led to, and then ends the URLs on its way.
+    pub(super) fn conclude(&mut self, flight: &Flight, depth: u32, mut document: Option<Document>) {
+        // The store may never have been given a redirect's target, and so could not retry it.
+        if let Some(failed) = document.as_mut().filter(|document| document.outcome.result.is_err())
+        {
+            failed.key = flight.key;
+        }
+        let delivered = document.as_ref().map(|document| document.key);
+        self.tasks.extend(document.map(Task::Deliver));
+        for &key in [&flight.key].into_iter().chain(&flight.hops) {
+            if Some(key) != delivered {
+                self.hand_over(|| Handover::Ended { key, depth });
+            }
+        }
+    }
+}

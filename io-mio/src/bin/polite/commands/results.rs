@@ -1,0 +1,29 @@
+//! `polite results`: every record of a job.
+
+use std::io::{BufWriter, Write};
+
+use clap::Args;
+use politeness_mio::job::Snapshot;
+
+use crate::exit::{Exit, Fatal};
+use crate::options::{JobPlace, values};
+use crate::os;
+
+#[derive(Args)]
+pub struct Results {
+    /// The job's folder, or redis://HOST/NAME; it may be running
+    #[arg(value_name = "JOB", value_parser = values::job)]
+    place: JobPlace,
+}
+
+impl Results {
+    pub fn run(self) -> Result<Exit, Fatal> {
+        let mut out = BufWriter::new(os::standard_output().map_err(Fatal::output)?);
+        let written = match self.place {
+            JobPlace::Folder(folder) => Snapshot::open(&folder)?.export(&mut out)?,
+            JobPlace::Redis(job) => job.export(&mut out)?,
+        };
+        written.and_then(|()| out.flush()).map_err(Fatal::output)?;
+        Ok(Exit::Success)
+    }
+}

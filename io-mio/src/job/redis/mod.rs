@@ -1,0 +1,178 @@
+//! A job on Redis or Valkey, which any number of workers split by site.
+//!
+//! Each site has its queue, seen-set and results (`site.lua`), and a board says which sites have
+//! work and who holds them (`board.lua`). No script touches two sites, or a site and the board, so
+//! the order of calls does what a transaction would: work is *added* to its site, then the site is
+//! *marked* on the board, and only then is the page that led there *finished*. A site is closed only
+//! if it has not been marked since it was found empty. So while any work is left, a site is open.
+
+mod keys;
+mod shift;
+mod worker;
+
+use std::fmt;
+use std::io::{self, Write};
+use std::str::FromStr;
+
+use redis::{Commands, Connection, FromRedisValue, InfoDict, Pipeline, RedisResult};
+
+use self::keys::Keys;
+pub use self::worker::{Assignment, Ending, Item, Terms, Work, Worker};
+use super::{JobError, State, Tally};
+use crate::redis::{Error, Link, Server};
+
+const FORMAT: u32 = 1;
+
+/// Where a shared job is: a [`Server`]'s URL, and then `/NAME`. It displays without its password.
+#[derive(Clone, Debug)]
+pub struct RedisJob {
+    server: Server,
+    keys: Keys,
+}
+
+impl FromStr for RedisJob {
+    type Err = JobError;
+
+    fn from_str(url: &str) -> Result<Self, JobError> {
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+        let parts = url.trim().rsplit_once('/');
+        let parts = parts.filter(|(_, name)| !name.is_empty() && name.bytes().all(is_plain));
+        let job = parts.and_then(|(server, name)| {
+            Some(Self { server: server.parse().ok()?, keys: Keys::new(name) })
+        });
+        job.ok_or_else(|| {
+            let form = "give a job like redis://host:6379/NAME, or rediss://:password@host/0/NAME, \
+                        with a name of letters, digits, dots and dashes";
+            JobError::Refused(form.into())
+        })
+    }
+}
+
+impl fmt::Display for RedisJob {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the job {} on {}", self.keys.name(), self.server)
+    }
+}
+
+impl From<Error> for JobError {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Unavailable(cause) => Self::Unreachable(cause),
+            other => Self::Refused(other.to_string()),
+        }
+    }
+}
+
+impl RedisJob {
+    /// The server that it is on.
+    pub fn server(&self) -> &Server {
+        &self.server
+    }
+
+    /// Writes the one record of every request that has one, site by site. Workers may be running.
+    ///
+    /// # Errors
+    /// If there is no such job or the server fails; or, inside, if `out` fails.
+    pub fn export(&self, out: &mut impl Write) -> Result<io::Result<()>, JobError> {
+        let mut link = self.link();
+        self.check_format(link.run(|redis| redis.get(self.keys.of_job("format")))?)?;
+        let (mut written, mut sites) = (Ok(()), Scan::new("SSCAN", self.keys.of_job("sites")));
+        link.run(|redis| {
+            while let Some(sites) = sites.next::<String>(redis)? {
+                for site in sites {
+                    let mut results = Scan::new("HSCAN", self.keys.of_site(&site, "results"));
+                    while let Some(some) = results.next::<(Vec<u8>, Vec<u8>)>(redis)? {
+                        written = some.iter().try_for_each(|(_, record)| out.write_all(record));
+                        if written.is_err() {
+                            return Ok(());
+                        }
+                    }
+                }
+            }
+            Ok(())
+        })?;
+        Ok(written)
+    }
+
+    fn link(&self) -> Link {
+        Link::new(self.server.clone(), keys::scripts())
+    }
+
+    fn tally(&self, redis: &mut Connection) -> RedisResult<Tally> {
+        let (mut tally, mut sites) =
+            (Tally::default(), Scan::new("SSCAN", self.keys.of_job("sites")));
+        while let Some(sites) = sites.next::<String>(redis)? {
+            let mut counts = redis::pipe();
+            for site in sites {
+                counts.hgetall(self.keys.of_site(&site, "counts"));
+            }
+            for (name, count) in query::<Vec<(String, u64)>>(&counts, redis)?.concat() {
+                let state = match name.as_str() {
+                    "q" => Some(State::Waiting),
+                    "successes" => Some(State::Done),
+                    // A crawl's URL can be done and have no record.
+                    "1" => None,
+                    other => other.parse().ok().and_then(State::numbered),
+                };
+                state.into_iter().for_each(|state| tally.count(state, count));
+            }
+        }
+        Ok(tally)
+    }
+
+    /// Refuses a server that could forget the job.
+    fn check_server(&self, link: &mut Link) -> Result<(), JobError> {
+        let info = link.run(|redis| match redis::cmd("INFO").query::<InfoDict>(redis) {
+            // Some hosted servers withhold this.
+            Err(error) if !error.is_io_error() => Ok(None),
+            answer => answer.map(Some),
+        })?;
+        let says = |name| info.as_ref().and_then(|info| info.get::<String>(name));
+        let evicts = says("maxmemory_policy").is_some_and(|policy| policy.starts_with("allkeys"));
+        let fault = if says("aof_enabled").is_some_and(|enabled| enabled == "0") {
+            "has its append-only file off, so a restart would lose the job; set appendonly yes"
+        } else if evicts && says("maxmemory").is_some_and(|most| most != "0") {
+            "drops keys when it is full, and so parts of a job; set maxmemory-policy noeviction"
+        } else {
+            return Ok(());
+        };
+        Err(JobError::Refused(format!("{} {fault} in its configuration", self.server)))
+    }
+
+    fn check_format(&self, found: Option<u32>) -> Result<(), JobError> {
+        Err(JobError::Refused(match found {
+            Some(FORMAT) => return Ok(()),
+            Some(other) => format!(
+                "{self} has format {other} and this version reads format {FORMAT}; \
+                 use the version that made it, or another name"
+            ),
+            None => format!("{self} does not exist; check its name, or start it"),
+        }))
+    }
+}
+
+/// Reads a set or hash a part at a time. Ours only grow, so nothing comes twice.
+struct Scan {
+    command: &'static str,
+    key: String,
+    cursor: Option<u64>,
+}
+
+impl Scan {
+    fn new(command: &'static str, key: String) -> Self {
+        Self { command, key, cursor: Some(0) }
+    }
+
+    fn next<T: FromRedisValue>(&mut self, redis: &mut Connection) -> RedisResult<Option<Vec<T>>> {
+        let Some(cursor) = self.cursor else { return Ok(None) };
+        let mut scan = redis::cmd(self.command);
+        let (cursor, some) = scan.arg(&self.key).arg(cursor).arg(("COUNT", 200)).query(redis)?;
+        self.cursor = Some(cursor).filter(|cursor| *cursor != 0);
+        Ok(Some(some))
+    }
+}
+
+/// The answers to a pipeline, which may be empty.
+fn query<T: FromRedisValue>(calls: &Pipeline, redis: &mut Connection) -> RedisResult<Vec<T>> {
+    if calls.is_empty() { Ok(Vec::new()) } else { calls.query(redis) }
+}
