@@ -51,6 +51,9 @@ pub struct Request {
     pub flow: Flow,
     /// How long after it is handed in it is stopped, as by [`FlowControl::Stop`](crate::FlowControl).
     pub stop_after: Option<Duration>,
+    /// Whether a robots.txt that is fetched for it goes into the cache with it. With this, in mode
+    /// `only`, [`Event::WantedRules`](crate::Event) for the file's own URL gets the cached rules.
+    pub cache_rules: bool,
 }
 
 /// Where the body of a successful response goes.
@@ -116,6 +119,7 @@ impl Request {
             urgent: false,
             flow: Flow::default(),
             stop_after: None,
+            cache_rules: false,
         }
     }
 

@@ -315,8 +315,8 @@ impl Crawl {
 
     fn send(&mut self, flight: Flight, earlier: Option<&Version>) {
         let Entry { url, referrer, reach, .. } = &flight.entry;
-        let mut request = Request::new(Method::GET, url.clone());
-        (request.referrer, request.reach) = (referrer.clone(), *reach);
+        let mut request = request_for(url.clone(), *reach);
+        request.referrer.clone_from(referrer);
         request.headers = earlier.map(Version::conditions).unwrap_or_default();
         request.credentials = self.logins.get(&origin_key(url)).cloned().map(Box::new);
         request.asks.follow = true;
@@ -329,11 +329,6 @@ impl Crawl {
     fn take_in(&mut self, input: Input) -> io::Result<Option<Document>> {
         match input {
             Input::Rules(id, rules) => self.end_errand(id, rules).map(|()| None),
-            Input::Finished(id, outcome) if self.errands.contains_key(&id) => {
-                let agent = &self.config.robots_agent;
-                let rules = outcome.result.ok().map(|file| Rules::parse(&file.body, agent).into());
-                self.end_errand(id, rules).map(|()| None)
-            }
             Input::Finished(id, outcome) => {
                 self.await_terms(id, outcome).map_or(Ok(None), |outcome| self.finish(id, outcome))
             }
@@ -344,6 +339,11 @@ impl Crawl {
         self.ids += 1;
         RequestId(self.ids)
     }
+}
+
+fn request_for(url: Arc<Url>, reach: Reach) -> Request {
+    // A rerun from the cache needs the rules too, for sitemaps and to know what was forbidden.
+    Request { reach, cache_rules: true, ..Request::new(Method::GET, url) }
 }
 
 impl fmt::Debug for Crawl {

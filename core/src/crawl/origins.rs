@@ -4,16 +4,15 @@ use std::io;
 use std::sync::Arc;
 
 use encoding_rs::UTF_8;
-use http::Method;
 use url::{Position, Url};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::frontier::SiteId;
 use super::note::End;
 use super::read::resolve;
-use super::{Crawl, Entry, Input, Key, Note, Role, Task};
-use crate::robots::{MAX_SIZE, Rules};
-use crate::{Outcome, Reach, Request, RequestId, Settings, Source, cache, site_name};
+use super::{Crawl, Entry, Input, Key, Note, Role, Task, request_for};
+use crate::robots::Rules;
+use crate::{Failure, FailureKind, Outcome, Reach, RequestId, Settings, Source, cache, site_name};
 
 #[derive(Default)]
 pub(super) struct Origin {
@@ -30,19 +29,27 @@ pub(super) enum Errand {
 }
 
 impl Crawl {
-    /// Gives the outcome back, unless it must wait for the terms in robots.txt. The door has these
-    /// already, so nothing is sent; that is why pages from the cache go without.
-    pub(super) fn await_terms(&mut self, id: RequestId, outcome: Outcome) -> Option<Outcome> {
-        let Ok(response) = &outcome.result else { return Some(outcome) };
-        let key = origin_key(&response.url);
-        if self.origins.get(&key).is_some_and(|origin| origin.rules.is_some())
-            || response.source == Source::Cache
-            || self.settings_of(&response.url).robots == Some(false)
-        {
+    /// Gives the outcome back, unless it must wait for robots.txt. The door has that already or, when
+    /// offline, finds it in the cache. Nothing may be sent for it, so other cache hits go without.
+    pub(super) fn await_terms(&mut self, id: RequestId, mut outcome: Outcome) -> Option<Outcome> {
+        let (url, key) = (&outcome.url, origin_key(&outcome.url));
+        let is_miss = outcome.result.as_ref().is_err_and(|end| end.kind == FailureKind::CacheMiss);
+        if let Some(rules) = self.origins.get(&key).and_then(|origin| origin.rules.as_ref()) {
+            if is_miss && !rules.allows(url) {
+                outcome.result =
+                    Err(Failure::new(FailureKind::Robots, "robots.txt forbids this URL"));
+            }
             return Some(outcome);
         }
-        let mut request = Request::new(Method::GET, response.url.clone());
-        request.reach = response.reach;
+        let settings = self.settings_of(url);
+        let reach = match &outcome.result {
+            _ if settings.robots == Some(false) => return Some(outcome),
+            Ok(response) if response.source != Source::Cache => response.reach,
+            _ if settings.cache() == cache::Mode::Only => Reach::Anywhere,
+            _ => return Some(outcome),
+        };
+        let Some(file) = robots_txt(url) else { return Some(outcome) };
+        let request = request_for(file, reach);
         let waiting = &mut self.origins.entry(key).or_default().waiting;
         waiting.push((id, outcome));
         if waiting.len() == 1 {
@@ -66,21 +73,14 @@ impl Crawl {
         if std::mem::replace(&mut self.origins.entry(key).or_default().sitemaps_sought, true) {
             return Ok(());
         }
-        let Some(file) = resolve(url, "/robots.txt", UTF_8).map(Arc::new) else { return Ok(()) };
+        let Some(file) = robots_txt(url) else { return Ok(()) };
         if let Some(Note { end: End::Sitemaps(sitemaps), .. }) = self.settled_note(key)? {
             return self.queue_sitemaps(&file, reach, &sitemaps);
         }
         let (id, site) = (self.next_id(), self.site_of(url));
-        let mut request = Request::new(Method::GET, file.clone());
-        request.reach = reach;
+        let mut request = request_for(file.clone(), reach);
         request.stop_after = self.frontier.started(site, 0, self.now);
-        // The door never caches rules, so for a rerun offline the file must be fetched like a page.
-        self.tasks.push_back(if self.settings_of(url).cache() == cache::Mode::Off {
-            Task::Rules(id, request)
-        } else {
-            let (max_size, truncate) = (Some(MAX_SIZE as u64 + 1), Some(true));
-            Task::Fetch(id, request.with(Settings { max_size, truncate, ..Settings::default() }))
-        });
+        self.tasks.push_back(Task::Rules(id, request));
         self.errands.insert(id, Errand::Sitemaps { site, file, reach });
         Ok(())
     }
@@ -131,6 +131,10 @@ impl Crawl {
         let defaults = &self.config.defaults;
         host.map_or_else(|| defaults.clone(), |(_, host)| host.settings.over(defaults))
     }
+}
+
+fn robots_txt(url: &Url) -> Option<Arc<Url>> {
+    resolve(url, "/robots.txt", UTF_8).map(Arc::new)
 }
 
 /// No page has this key.

@@ -58,8 +58,14 @@ pub(super) struct Progress {
 
 impl Job {
     fn is_cacheable(&self) -> bool {
-        matches!(self.purpose, Purpose::Page(_))
-            && matches!(*self.method(), Method::GET | Method::HEAD | Method::POST)
+        let only = self.settings.cache() == Mode::Only;
+        // Rules from the cache may be old, so they are only ever reported, and never obeyed.
+        let allowed = match self.purpose {
+            Purpose::Page(_) => true,
+            Purpose::RobotsTxt(_) => self.request.cache_rules && !only,
+            Purpose::Rules(_) => self.request.cache_rules && only,
+        };
+        allowed && matches!(*self.method(), Method::GET | Method::HEAD | Method::POST)
     }
 
     /// Whether a success on the present hop is stored.

@@ -107,11 +107,12 @@ impl Politeness {
             transient: None,
             cache: Some(match job.settings.cache() {
                 cache::Mode::Only => cache::Mode::Only,
+                mode if mode != cache::Mode::Off && job.request.cache_rules => cache::Mode::Refresh,
                 _ => cache::Mode::Off,
             }),
             ..job.request.settings.as_deref().cloned().unwrap_or_default()
         });
-        request.reach = job.hop.reach;
+        (request.reach, request.cache_rules) = (job.hop.reach, job.request.cache_rules);
         let own = self.own_user_agent(&job.hop.url, &job.request);
         request.headers.extend(own.map(|value| (header::USER_AGENT, value.clone())));
         request
@@ -157,6 +158,11 @@ impl Politeness {
     ) {
         match (found, self.jobs[slot].purpose) {
             (Some(found), Purpose::RobotsTxt(origin)) => {
+                // An empty file may stand for a 404, and a long one may be cut.
+                if (1..=MAX_SIZE).contains(&found.0.len()) {
+                    let (url, file) = (self.jobs[slot].hop.url.clone(), found.0.clone());
+                    self.store(slot, &Response::new(url, StatusCode::OK, Default::default(), file));
+                }
                 let fetch = self.retire(slot);
                 self.settle_robots(origin, &fetch, Ok(found));
             }

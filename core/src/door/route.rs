@@ -9,6 +9,7 @@ use super::job::{Hop, Job, Purpose, Slot, State};
 use super::site::{OriginKey, SiteKey};
 use super::{Politeness, Timer};
 use crate::request::{check_url, invalid};
+use crate::robots::Rules;
 use crate::{
     Credentials, Failure, FailureKind, Misuse, Outcome, Reach, Redacted, Report, Request,
     RequestId, Response, Settings, Wait, log,
@@ -241,8 +242,9 @@ impl Politeness {
         }
         match (purpose, outcome) {
             (Purpose::Page(id), outcome) => self.report(flow, Report::Finished(id, outcome)),
-            (Purpose::Rules(id), Outcome { result: Err(failure), .. }) => {
-                self.report(flow, Report::Rules(id, Err(failure)))
+            (Purpose::Rules(id), Outcome { result, .. }) => {
+                let parse = |file: Response| Rules::parse(&file.body, &self.config.robots_agent);
+                self.report(flow, Report::Rules(id, result.map(parse).map(Arc::new)))
             }
             _ => {}
         }

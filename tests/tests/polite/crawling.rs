@@ -96,13 +96,13 @@ fn assets_are_fetched_only_when_asked_for() {
 #[test]
 fn sitemaps_and_feeds_are_read_and_a_rerun_works_offline() {
     let stage = Stage::new();
-    let site = stage.site().robots("Sitemap: /index");
+    let site = stage.site().robots("Sitemap: /index\nUser-agent: *\nDisallow: /no");
     let mut zipped = GzEncoder::new(Vec::new(), flate2::Compression::fast());
     writeln!(zipped, "{}", site.url("/mapped")).unwrap();
     let site = site
         .on("/index", ok("<sitemapindex><sitemap><loc>/map</loc></sitemap></sitemapindex>"))
         .on("/map", ok(zipped.finish().unwrap()))
-        .on("/", links(["/feed"]))
+        .on("/", links(["/feed", "/no"]))
         .on("/feed", ok("<rss><channel><item><link>/post</link></item><item><link>/cu"));
     let all = ["/", "/feed", "/index", "/map", "/mapped", "/post"];
     for mode in ["off", "use", "only", "use"] {
@@ -110,7 +110,18 @@ fn sitemaps_and_feeds_are_read_and_a_rerun_works_offline() {
         let records = records(&run.says("/feed: only the links before a fault"), &site);
         assert!(records.keys().eq(all) && records["/feed"]["warning"].is_string(), "{mode}");
     }
-    assert_eq!(site.hits().len(), (1 + all.len()) + (2 + all.len()));
+    assert_eq!(site.pages().len(), 2 * all.len());
+}
+
+#[test]
+fn rules_that_another_process_fetched_are_there_offline_too() {
+    let stage = Stage::new();
+    let site = stage.site().robots("User-agent: *\nDisallow: /no").on("/", links(["/no"]));
+    for mode in ["off", "use", "only"] {
+        let flags = format!("--pause 0.01 --cache {mode}");
+        crawl(&stage, &site, &flags).run().exits(0).says("1 forbidden by robots.txt");
+    }
+    assert_eq!(site.hits().len(), 3);
 }
 
 #[test]
