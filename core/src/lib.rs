@@ -11,6 +11,7 @@ pub mod crawl;
 mod door;
 mod event;
 mod fetcher;
+pub mod forecast;
 mod hash;
 mod header;
 mod hosts;

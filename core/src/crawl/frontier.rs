@@ -84,6 +84,11 @@ impl Frontier {
         &self.sites[site.0].name
     }
 
+    pub fn queued_for(&self, name: &str) -> u64 {
+        let levels = self.by_name.get(name).map(|id| self.sites[id.0].levels.values());
+        levels.into_iter().flatten().map(|level| level.queued).sum()
+    }
+
     /// Counts an entry that was put in the queue.
     pub fn pushed(&mut self, site: SiteId, depth: u32) {
         self.sites[site.0].levels.entry(depth).or_default().queued += 1;

@@ -227,6 +227,11 @@ impl Crawl {
         summary
     }
 
+    /// How many URLs wait in the queue for `site`.
+    pub fn queued_for(&self, site: &str) -> u64 {
+        self.frontier.queued_for(site)
+    }
+
     /// Takes in the end of a [`Task::Fetch`].
     pub fn finished(&mut self, id: RequestId, outcome: Outcome) {
         self.inputs.push_back(Input::Finished(id, outcome));

@@ -51,7 +51,7 @@ impl Body {
     }
 
     /// The decoded length that the head promises.
-    fn promised(&self) -> Option<u64> {
+    pub fn promised(&self) -> Option<u64> {
         let headers = &self.heard.head.headers;
         let length = headers.get(header::CONTENT_LENGTH)?.to_str().ok()?.parse::<u64>().ok()?;
         let plain = !headers.contains_key(header::CONTENT_ENCODING)

@@ -170,6 +170,20 @@ impl Budget {
         self.profile.limits.rates().iter().map(Rate::interval)
     }
 
+    /// The time from one request to the next in the long run, and what decides it.
+    pub fn spacing(
+        &self,
+        (pause, reason): (Duration, Wait),
+        latency: Duration,
+    ) -> (Duration, Wait) {
+        let slots = u32::try_from(self.profile.limits.per_host()).unwrap_or(u32::MAX);
+        let own = match pause {
+            Duration::ZERO => (latency / slots, Wait::Event),
+            _ => (pause.saturating_add(latency), reason),
+        };
+        self.intervals().map(|interval| (interval, Wait::Rate)).fold(own, Ord::max)
+    }
+
     /// Each rate's interval, and the time until its bucket is full.
     pub fn rates_left(&self, now: Moment) -> Vec<(Duration, Duration)> {
         self.intervals()

@@ -6,6 +6,7 @@ use std::time::Duration;
 use url::Url;
 
 use super::Politeness;
+use super::flight::Reading;
 use super::site::{SiteKey, membership};
 use crate::{Failure, Limits, Moment, Wait, site_name};
 
@@ -39,6 +40,11 @@ pub struct SiteStatus {
     pub pause: Duration,
     /// A moving average of its time to the first byte.
     pub latency: Duration,
+    /// The time that each further request takes at its present pace, and what decides that:
+    /// [`Wait::Event`] if only its answers do.
+    pub spacing: (Duration, Wait),
+    /// The budget that it shares with other hosts, and the time that each request takes from it.
+    pub group: Option<(Arc<str>, Duration)>,
     /// When its next request or retry may go, and what that waits for, if it is a matter of time.
     pub next_turn: Option<(Moment, Wait)>,
 }
@@ -88,6 +94,19 @@ impl Politeness {
         self.sites.keys().map(|site| self.site_status(site))
     }
 
+    /// The bytes so far of the bodies that are being read, and their whole length if each has
+    /// promised one.
+    pub fn arriving(&self) -> (u64, Option<u64>) {
+        #[expect(clippy::disallowed_methods, reason = "a sum has no order")]
+        let bodies = self.flights.values().filter_map(|flight| match &flight.reading {
+            Reading::Body(body) => Some(body),
+            Reading::Nothing | Reading::Drain(..) => None,
+        });
+        let add = |sum: Option<u64>, more: Option<u64>| sum?.checked_add(more?);
+        bodies
+            .fold((0, Some(0)), |(read, all), body| (read + body.length, add(all, body.promised())))
+    }
+
     /// The limits that govern `url`, and how much of them is in use.
     pub fn governing(&self, url: &Url) -> Governing {
         let member = membership(&self.config, site_name(url));
@@ -103,13 +122,25 @@ impl Politeness {
     fn site_status(&self, key: SiteKey) -> SiteStatus {
         let site = &self.sites[key];
         let retry = site.last_retry.filter(|(until, _)| *until > self.now.mono && site.jobs > 0);
+        let (budget, latency) = (&self.sites[site.budget], site.health.latency());
+        let users = (site.profile.pause(&site.profile.settings), Wait::Pause);
+        let adaptive = (site.profile.limits.adaptive == Some(true))
+            .then(|| (site.health.pause(), Wait::Adaptive));
+        let pause =
+            adaptive.into_iter().fold(users.max((site.crawl_delay, Wait::CrawlDelay)), Ord::max);
+        let pause = if pause.0 > users.0 { pause } else { users };
+        let in_group = if budget.one_site { pause } else { users };
         SiteStatus {
+            spacing: budget.spacing(pause, latency),
+            group: budget
+                .shared
+                .then(|| (budget.name.clone(), budget.spacing(in_group, latency).0)),
             site: site.name.clone(),
             tally: site.tally,
             unfinished: site.jobs,
             in_flight: site.in_flight,
             pause: site.profile.pause(&site.profile.settings).max(site.crawl_delay),
-            latency: site.health.latency(),
+            latency,
             next_turn: site.schedule.next_turn().or(retry),
         }
     }

@@ -1,11 +1,15 @@
 //! Standard error, and the escaping that keeps outside text from steering a terminal.
 
 use std::fmt::{self, Display, Write as _};
-use std::io::{self, Write as _};
+use std::time::Duration;
+
+use politeness::{SiteStatus, Wait};
+
+use crate::progress::screen;
 
 /// Writes one line to standard error. If that is closed, the work goes on.
 pub fn say(message: impl Display) {
-    let _ = io::stderr().write_all(format!("polite: {}\n", escaped(message)).as_bytes());
+    screen::print(&format!("polite: {}\n", escaped(message)));
 }
 
 /// `text` on one line, with control characters and changes of writing direction spelt out.
@@ -32,6 +36,32 @@ pub fn size(bytes: u64) -> String {
             let unit = ["kB", "MB", "GB", "TB"][power as usize - 1];
             format!("{:.1} {unit}", bytes as f64 / 1000f64.powi(power as i32))
         }
+    }
+}
+
+/// `250 ms`, `2.5 s`, `3 min 20 s`, `5 h 2 min`, `3 d 4 h`.
+pub fn span(time: Duration) -> String {
+    match time.as_secs() {
+        0 => format!("{} ms", time.as_millis()),
+        1..60 => format!("{} s", (time.as_millis() / 100) as f64 / 10.0),
+        s @ 60..3600 => format!("{} min {} s", s / 60, s % 60),
+        s @ 3600..86_400 => format!("{} h {} min", s / 3600, s / 60 % 60),
+        s => format!("{} d {} h", s / 86_400, s / 3600 % 24),
+    }
+}
+
+/// What sets a site's pace: `Crawl-delay of 10 s`.
+pub fn pace(site: &SiteStatus) -> String {
+    let pace = match site.spacing {
+        (_, Wait::Pause) => format!("pause of {}", span(site.pause)),
+        (_, Wait::CrawlDelay) => format!("Crawl-delay of {}", span(site.pause)),
+        (time, Wait::Adaptive) => format!("adaptive pause of {}", span(time - site.latency)),
+        (time, Wait::Rate) => format!("rate of one in {}", span(time)),
+        _ => "speed of its answers".into(),
+    };
+    match site.group.as_ref().filter(|(group, _)| *group != site.site) {
+        Some((group, _)) => format!("{pace}, under {group}"),
+        None => pace,
     }
 }
 

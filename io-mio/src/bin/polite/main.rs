@@ -11,6 +11,7 @@ mod job;
 mod list;
 mod options;
 mod os;
+mod progress;
 mod render;
 mod run;
 mod setup;

@@ -285,6 +285,14 @@ impl Source for Pages {
         }
     }
 
+    fn ahead(&self) -> Left {
+        Left { count: self.crawl.queued(), or_more: true }
+    }
+
+    fn ahead_for(&self, site: &str) -> u64 {
+        self.crawl.queued_for(site)
+    }
+
     fn left(&mut self, _hurry: bool) -> Left {
         let count = self.duties.map_or_else(|| self.crawl.summary().left, |duties| duties as u64);
         Left { count, or_more: self.feed.is_some() }

@@ -199,6 +199,10 @@ impl Source for Lines {
         }
     }
 
+    fn ahead(&self) -> Left {
+        Left { count: 0, or_more: !self.feed.has_ended() || self.pages.is_some() }
+    }
+
     fn left(&mut self, hurry: bool) -> Left {
         let unread = self.feed.left(hurry);
         Left { count: unread.count + self.pages.as_ref().map_or(0, Pages::cut_short), ..unread }

@@ -1,9 +1,10 @@
 //! Reads the list on a thread of its own, since a pipe may keep it waiting.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, SyncSender, TryRecvError, sync_channel};
-use std::{io, thread};
+use std::thread;
 
 use url::Url;
 
@@ -11,6 +12,7 @@ use super::{InputArgs, Line};
 use crate::console;
 use crate::exit::Fatal;
 use crate::list::{Entry, Item, List};
+use crate::progress::screen::Guest;
 use crate::run::Left;
 
 const ENTRIES_A_CHUNK: usize = 1024;
@@ -30,6 +32,7 @@ pub struct Input {
 pub struct Feed {
     chunks: Receiver<Result<Vec<Entry>, Fatal>>,
     finite: bool,
+    ended: Cell<bool>,
 }
 
 pub enum Chunk {
@@ -76,7 +79,9 @@ impl Input {
         let (sender, chunks) = sync_channel(4);
         let _ = sender.send(Ok(self.first));
         if let Some((list, path)) = self.list {
+            let typed = path == Path::new("-") && io::stdin().is_terminal();
             thread::spawn(move || {
+                let _guest = typed.then(Guest::typist);
                 if let Err(error) = read(list, &sender, &wake) {
                     let fault = format!("cannot read the rest of {}: {error}", path.display());
                     let _ = sender.send(Err(Fatal::Local(fault)));
@@ -85,7 +90,7 @@ impl Input {
                 wake();
             });
         }
-        Feed { chunks, finite: self.finite }
+        Feed { chunks, finite: self.finite, ended: Cell::new(false) }
     }
 }
 
@@ -116,8 +121,16 @@ impl Feed {
         match self.chunks.try_recv() {
             Ok(entries) => entries.map(Chunk::Entries),
             Err(TryRecvError::Empty) => Ok(Chunk::NotYet),
-            Err(TryRecvError::Disconnected) => Ok(Chunk::End),
+            Err(TryRecvError::Disconnected) => {
+                self.ended.set(true);
+                Ok(Chunk::End)
+            }
         }
+    }
+
+    /// Whether [`next`](Self::next) has met the end.
+    pub fn has_ended(&self) -> bool {
+        self.ended.get()
     }
 
     /// Counts the entries that nobody took: all those of a file, unless in a `hurry`.

@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
+use crate::progress::screen::Guest;
+
 /// Longer than a stopping run waits, so that its request is work left and not a failure.
 const GRACE: Duration = Duration::from_secs(1);
 
@@ -25,6 +27,7 @@ pub fn run_shell(
     stdin.rewind()?;
     let mut command = Command::new("/bin/sh");
     command.arg("-c").arg(script).envs(variables.iter().map(|(name, value)| (name, value)));
+    let _guest = Guest::command();
     let mut child = command.stdin(stdin).stdout(io::stderr()).process_group(0).spawn()?;
     let started = Instant::now();
     let mut interrupted_at = None;

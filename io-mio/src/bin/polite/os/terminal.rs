@@ -1,4 +1,4 @@
-//! Questions on the terminal, with a time limit.
+//! The terminal: its size, and questions with a time limit.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
@@ -6,7 +6,17 @@ use std::time::Instant;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::getpgrp;
-use rustix::termios::{LocalModes, OptionalActions, tcgetattr, tcgetpgrp, tcsetattr};
+use rustix::termios::{LocalModes, OptionalActions, tcgetattr, tcgetpgrp, tcgetwinsize, tcsetattr};
+
+/// The columns and rows of the terminal on standard error, unless we run in its background.
+pub fn foreground_window() -> Option<(usize, usize)> {
+    if tcgetpgrp(io::stderr()).is_ok_and(|foreground| foreground != getpgrp()) {
+        return None;
+    }
+    let size = tcgetwinsize(io::stderr()).ok()?;
+    // A serial line, or a pseudo-terminal that nobody has sized, says 0.
+    Some(if size.ws_col == 0 { (80, 24) } else { (size.ws_col.into(), size.ws_row.into()) })
+}
 
 /// The user's terminal, whatever standard input and output are.
 pub struct Terminal(File);

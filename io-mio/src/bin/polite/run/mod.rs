@@ -10,6 +10,7 @@ mod recording;
 mod source;
 mod summary;
 mod undecided;
+mod watching;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -30,6 +31,7 @@ use self::summary::Summary;
 use crate::exit::{Exit, Fatal};
 use crate::job::Journal;
 use crate::options::{OnFailure, Options};
+use crate::progress::Progress;
 use crate::render::{self, Browser, Page};
 use crate::setup::Session;
 use crate::{console, os};
@@ -59,6 +61,7 @@ pub struct Run<N> {
     about_to_act: Vec<Ticket>,
     browser: Option<Browser>,
     summary: Summary,
+    progress: Progress,
     abort_on_failure: bool,
     stop: Option<Stop>,
 }
@@ -91,8 +94,15 @@ pub fn run<S: Source>(
     open: impl FnOnce(&Batch) -> S,
 ) -> Result<Exit, Fatal> {
     let started = Instant::now();
+    let batch = session.client.batch();
     let mut run = Run {
-        batch: session.client.batch(),
+        progress: Progress::start(
+            &session.client,
+            options,
+            format != Format::Records,
+            batch.waker(),
+        ),
+        batch,
         open: HashMap::default(),
         backlog: Backlog::new(env::temp_dir()),
         sites_ahead: 0,
@@ -114,8 +124,8 @@ pub fn run<S: Source>(
     let ended = run.drive(&mut source).and(run.output.flush());
 
     run.browser.take().inspect(Browser::stop);
-    let Run { batch, open, backlog, output, journal, mut summary, stop, .. } = run;
-    drop((batch, open));
+    let Run { batch, open, backlog, output, journal, mut summary, stop, progress, .. } = run;
+    drop((batch, open, progress));
     let sent = session.client.inspect(|door, _| door.sent());
     let closed = session.close();
     let unread = ended.is_ok().then(|| source.left(matches!(stop, Some(Stop::Signal { .. }))));
@@ -213,6 +223,7 @@ impl<N> Run<N> {
             if !busy {
                 self.output.flush()?;
             }
+            self.show_progress(source);
             let mut report = self.batch.next(if busy { Some(Duration::ZERO) } else { patience });
             was_busy = report.is_some();
             for turn in 1.. {

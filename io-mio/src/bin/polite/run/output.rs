@@ -1,6 +1,6 @@
 //! Where bodies and records go: files, and standard output.
 
-use std::fs::{self, File};
+use std::fs;
 use std::hash::BuildHasher;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -13,9 +13,10 @@ use serde::Serialize;
 
 use super::record::{Label, Record};
 use super::summary::describe;
+use crate::console;
 use crate::exit::Fatal;
 use crate::options::{OnFailure, OutputOptions};
-use crate::{console, os};
+use crate::progress::screen::Stdout;
 
 /// What standard output carries.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,7 +54,7 @@ pub enum SaveError {
 pub struct Output {
     format: Format,
     options: OutputOptions,
-    stdout: BufWriter<File>,
+    stdout: BufWriter<Stdout>,
     warc: Option<(Warc, PathBuf)>,
     on_terminal: bool,
     /// Whether a saved body must outlast a power cut.
@@ -72,12 +73,12 @@ impl Output {
             let warc = Warc::open(path).map_err(|error| Fatal::unusable("--warc", path, error))?;
             Ok::<_, Fatal>((warc, path.clone()))
         });
-        let stdout = os::standard_output().map_err(Fatal::output)?;
+        let stdout = Stdout::open().map_err(Fatal::output)?;
         Ok(Self {
             warc: warc.transpose()?,
             format,
             options: options.clone(),
-            on_terminal: stdout.is_terminal(),
+            on_terminal: io::stdout().is_terminal(),
             stdout: BufWriter::with_capacity(64 << 10, stdout),
             durable,
             claimed: HashMap::default(),

@@ -47,6 +47,14 @@ pub trait Source {
         Ok(())
     }
 
+    /// The work that it holds back now, for the progress.
+    fn ahead(&self) -> Left;
+
+    /// How much of that is for `site`.
+    fn ahead_for(&self, _site: &str) -> u64 {
+        0
+    }
+
     /// Its own lines for the closing summary.
     fn findings(&self) -> Vec<String> {
         Vec::new()

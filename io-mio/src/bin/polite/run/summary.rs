@@ -8,6 +8,7 @@ use politeness::{Failure, FailureKind, Redacted, Response, Source};
 use super::Label;
 use crate::console::{counted, size};
 use crate::exit::Exit;
+use crate::progress::Counts;
 
 /// The work that a stopped run did not get to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -46,6 +47,12 @@ impl Summary {
         group.or_insert_with(|| Group { count: 0, first: describe(label, failure) }).count += 1;
     }
 
+    /// What has ended so far.
+    pub fn counts(&self) -> Counts {
+        let failed = self.failed.values().map(|group| group.count).sum();
+        Counts { done: self.succeeded, failed, bytes: self.bytes, ..Counts::default() }
+    }
+
     pub fn exit(&self) -> Exit {
         if self.left != Left::default() {
             Exit::WorkLeft
@@ -58,7 +65,7 @@ impl Summary {
 
     /// The totals, and a line for each kind of failure.
     pub fn lines(&self, sent: u64, elapsed: Duration) -> Vec<String> {
-        let failed: u64 = self.failed.values().map(|group| group.count).sum();
+        let failed = self.counts().failed;
         let cached = match self.cached {
             0 => String::new(),
             count => format!(" ({count} from the cache)"),

@@ -8,6 +8,7 @@ use politeness::{Challenge, Credentials};
 
 use crate::console::escaped;
 use crate::os::Terminal;
+use crate::progress::screen::Guest;
 
 /// Asks one question at a time. Once one goes unanswered, the user has left, and it asks no more.
 pub struct Prompt {
@@ -28,6 +29,7 @@ impl Prompt {
         }
         let mut slot = self.terminal.lock().ok()?;
         let mut terminal = slot.take()?;
+        let _guest = Guest::typist();
         let deadline = Instant::now() + self.timeout;
         let realm = challenge.realm.as_ref().map(|realm| format!(" for \"{realm:.80}\""));
         let question = format!(

@@ -1,0 +1,5 @@
+//! How long work will take.
+
+mod estimate;
+
+pub use estimate::{Estimate, Straggler};
