@@ -50,8 +50,8 @@ impl Sharing {
 /// One budget's dealings with the store.
 #[derive(Debug)]
 pub(super) struct Share {
-    /// The member on whose behalf it last dealt.
-    site: SiteKey,
+    /// The member on whose behalf it last dealt, unless that has been forgotten.
+    site: Option<SiteKey>,
     claim: Claim,
     pending: Option<Pending>,
     /// The store has us down as its holder or in its line.
@@ -101,9 +101,9 @@ struct Pending {
 }
 
 impl Share {
-    fn new(site: SiteKey) -> Self {
+    fn new() -> Self {
         Self {
-            site,
+            site: None,
             claim: Claim::None,
             pending: None,
             listed: false,
@@ -121,7 +121,11 @@ impl Share {
 
     /// Whether `site` must be remembered for the sake of these dealings.
     pub fn needs(&self, site: SiteKey) -> bool {
-        self.site == site && self.timer.is_some()
+        self.site == Some(site) && self.timer.is_some()
+    }
+
+    pub fn forget(&mut self, site: SiteKey) {
+        self.site.take_if(|member| *member == site);
     }
 
     fn wants_turn(&self) -> bool {
@@ -147,14 +151,17 @@ impl Share {
 impl Politeness {
     fn share(&mut self, site: SiteKey) -> Option<&mut Share> {
         self.sharing.as_ref()?;
-        Some(self.sites.with_budget(site).1.share.get_or_insert_with(|| Box::new(Share::new(site))))
+        let share =
+            self.sites.with_budget(site).1.share.get_or_insert_with(|| Box::new(Share::new()));
+        share.site.get_or_insert(site);
+        Some(share)
     }
 
     /// Makes `site` the one that its budget deals for.
     fn deal_for(&mut self, site: SiteKey) {
         if let Some(before) = self
             .share(site)
-            .map(|share| std::mem::replace(&mut share.site, site))
+            .and_then(|share| share.site.replace(site))
             .filter(|&before| before != site)
         {
             self.touch(before);
@@ -286,7 +293,7 @@ impl Politeness {
         let (site, budget) = self.sites.with_budget(key);
         let (first, is_held) = (budget.line.front().copied(), budget.held().0 > now + REFRESH);
         let Some(share) = &mut budget.share else { return };
-        if first.unwrap_or(share.site) == key {
+        if first.or(share.site).is_none_or(|member| member == key) {
             match (&mut share.claim, next) {
                 (Claim::Waiting { .. }, None) => share.claim = Claim::None,
                 (Claim::Waiting { .. }, _) if is_held => share.claim = Claim::None,
@@ -309,8 +316,7 @@ impl Politeness {
     pub(super) fn on_share_timer(&mut self, budget: BudgetKey) {
         if let Some(share) = &mut self.sites[budget].share {
             share.timer = None;
-            let site = share.site;
-            self.tend_share(site);
+            share.site.into_iter().for_each(|site| self.tend_share(site));
         }
     }
 
@@ -365,7 +371,7 @@ impl Politeness {
             _ => None,
         };
         let due = call.into_iter().chain(end).min();
-        let (before, site) = (std::mem::replace(&mut share.timer, due), share.site);
+        let (before, site) = (std::mem::replace(&mut share.timer, due), share.site.unwrap_or(key));
         if before != due {
             before.map(|before| self.timers.remove(&(before, Timer::Share(budget))));
             self.timers.extend(due.map(|due| (due, Timer::Share(budget))));
@@ -430,7 +436,7 @@ impl Politeness {
         let share = self.sites.budget(id.budget).and_then(|budget| budget.share.as_ref());
         let asker = share
             .filter(|share| share.pending.is_some_and(|pending| pending.serial == id.serial))
-            .map(|share| share.site);
+            .and_then(|share| share.site);
         match (asker, reply) {
             (Some(site), Ok(reply)) => self.on_reply(site, reply),
             (Some(site), Err(error)) => self.on_store_failure(site, &error),

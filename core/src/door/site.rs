@@ -282,6 +282,15 @@ impl Sites {
     }
 
     fn forget(&mut self, key: SiteKey) {
+        let (site, budget) = self.with_budget(key);
+        if let Some(share) = &mut budget.share {
+            // Another member of its group may have set the timer since it fell idle.
+            if share.needs(key) {
+                site.forgettable_at = None;
+                return;
+            }
+            share.forget(key);
+        }
         let site = self.sites.remove(key.0);
         self.sites_by_name.remove(&site.name);
         for origin in site.origins {

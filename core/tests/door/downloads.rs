@@ -116,11 +116,12 @@ fn a_part_is_a_success_only_if_the_caller_asked_for_one() {
 }
 
 #[test]
-fn a_resumed_download_is_not_cached_as_if_its_end_were_all() {
+fn a_resumed_download_is_cached_whole() {
     let mut world = World::new(|config| config.defaults.cache = Some(cache::Mode::Use));
     world.on("a.test/", [tagged("ab").cut(), rest("2-3/4", "cd")]);
     world.want(changed(get("a.test/"), |it| it.delivery = Delivery::Stream)).run();
-    assert_eq!((world.ends(), world.writes.len()), ("30 ok".into(), 0));
+    let [entry] = &world.writes[..] else { panic!() };
+    assert_eq!((entry.status, &entry.body[..]), (StatusCode::OK, &b"abcd"[..]));
 }
 
 #[test]

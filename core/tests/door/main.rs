@@ -17,6 +17,7 @@ mod proxies;
 mod redirects;
 mod retries;
 mod robots;
+mod shared_turns;
 mod sizes;
 mod status;
 mod verdicts;

@@ -3,11 +3,12 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt::Debug;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use politeness::cache::{CacheStore, Entry, MemoryCache};
 use politeness::robots::Rules;
+use politeness::share::{MemoryTurns, Stamp, TurnStore};
 use politeness::*;
 
 use crate::reply::{Reply, ok, status};
@@ -88,6 +89,8 @@ pub struct World {
     caller: Option<Caller>,
     tries: BTreeMap<PermitId, Try>,
     wanted: u64,
+    turns: MemoryTurns,
+    store_clock: Arc<Mutex<Now>>,
     /// Without a store, reads stay in `reads`.
     pub cache: Option<MemoryCache>,
     pub reads: Vec<Ticket>,
@@ -107,7 +110,15 @@ pub struct World {
 impl World {
     /// A door with the defaults, as far as `change` leaves them.
     pub fn with_robots(change: impl FnOnce(&mut Config)) -> Self {
+        let store_clock = Arc::new(Mutex::new(Now::since(wall(0.0), Duration::ZERO)));
+        let clock = store_clock.clone();
+        let turns = MemoryTurns::new(move || {
+            let Now { mono, wall } = *clock.lock().unwrap();
+            Stamp { epoch: 0, now: mono, wall, restarted: None }
+        });
         Self {
+            turns,
+            store_clock,
             door: Politeness::new(changed(Config::new(USER_AGENT).unwrap(), change), 1),
             time: Duration::ZERO,
             wake: None,
@@ -254,7 +265,10 @@ impl World {
                 Action::Send(permit, request) => self.send(permit.spend(), request),
                 Action::Order(order) => self.obey(order),
                 Action::Report(_, report) => self.note(report),
-                Action::Share(..) => unreachable!("this door shares no turns"),
+                Action::Share(id, call) => {
+                    let reply = Ok(self.call_store(*call));
+                    self.door.handle(self.now(), Event::Shared(id, reply)).unwrap();
+                }
                 Action::CacheRead(ticket, key) => {
                     self.reads.push(ticket);
                     if let Some(entries) = self.cache.as_mut().map(|cache| cache.read(key)) {
@@ -275,6 +289,12 @@ impl World {
                 }
             }
         }
+    }
+
+    /// Puts a call to the store of shared turns, which answers at once.
+    pub fn call_store(&mut self, call: share::Call) -> share::Reply {
+        *self.store_clock.lock().unwrap() = self.now();
+        self.turns.exchange(&[call]).unwrap().remove(0)
     }
 
     fn send(&mut self, permit: PermitId, request: Outgoing) {
