@@ -1,0 +1,5 @@
+//! See [`politeness_fuzz::events`].
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| _ = politeness_fuzz::events(data));

@@ -1,0 +1,5 @@
+//! See [`politeness_fuzz::robots`].
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| _ = politeness_fuzz::robots(data));
