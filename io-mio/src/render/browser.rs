@@ -39,9 +39,10 @@ const FLAGS: &[&str] = &[
     "--disable-background-timer-throttling",
     "--disable-backgrounding-occluded-windows",
     "--disable-renderer-backgrounding",
-    // No way round the proxy: not for loopback, not by a lookup, not over UDP.
+    // No way round the proxy, for loopback or over UDP. No address resolves either, not even the
+    // proxy's: any lookup makes Chromium probe for a route to a public resolver.
     "--proxy-bypass-list=<-loopback>",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--host-resolver-rules=MAP * ^NOTFOUND",
     "--disable-quic",
     "--webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
@@ -58,9 +59,8 @@ const FLAGS: &[&str] = &[
      SpareRendererForSitePerProcess,WebUIOmniboxPopup,WebUIOmniboxAimPopup,PreloadTopChromeWebUI",
 ];
 
-/// No prefetch or preconnect, and UTF-8 for pages that name no encoding.
-const PREFERENCES: &str =
-    r#"{"net":{"network_prediction_options":2},"intl":{"charset_default":"UTF-8"}}"#;
+/// No prefetch or preconnect.
+const PREFERENCES: &str = r#"{"net":{"network_prediction_options":2}}"#;
 
 /// Chromium reads commands from descriptor 3 and answers on 4.
 const LAUNCH: &str = r#"exec "$@" 3<&0 4>&1 </dev/null >/dev/null"#;

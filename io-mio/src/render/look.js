@@ -2,8 +2,11 @@
 async (selector, maxLength) => {
   // On the page's own timer, so that a busy machine does not make it seem quiet.
   const QUIET_MS = 500;
+  // A clock or a carousel never stops changing.
+  const MOST_ROUNDS = 6;
   const LONGEST_REFRESH_S = 5;
 
+  const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
   const roots = () => {
     const found = [document];
     for (const root of found) {
@@ -17,8 +20,15 @@ async (selector, maxLength) => {
   if (selector === null) {
     const refresh = document.querySelector("meta[http-equiv=refresh i][content*=url i]");
     const delay = parseFloat(refresh?.content);
-    const wait = QUIET_MS + (delay <= LONGEST_REFRESH_S ? delay * 1000 : 0);
-    await new Promise((resolve) => setTimeout(resolve, wait));
+    if (delay <= LONGEST_REFRESH_S) await sleep(delay * 1000);
+    let growing = true;
+    const observer = new MutationObserver(() => (growing = true));
+    observer.observe(document, { childList: true, subtree: true });
+    for (let round = 0; growing && round < MOST_ROUNDS; round++) {
+      growing = false;
+      await sleep(QUIET_MS);
+    }
+    observer.disconnect();
   } else if (document.readyState === "loading" || !roots().some((root) => root.querySelector(selector))) {
     return null;
   }

@@ -27,6 +27,18 @@ pub(super) fn is_html(response: &Response) -> bool {
     html_type(response).is_some()
 }
 
+/// Calls a page UTF-8 if it is and names no encoding, as a record of it would. The browser would guess.
+pub(super) fn labelled(mut page: Response) -> Response {
+    let start = page.body[..page.body.len().min(1024)].to_ascii_lowercase();
+    let is_labelled =
+        page.charset().is_some() || memchr::memmem::find(&start, b"charset").is_some();
+    if !is_labelled && html_type(&page) == Some("text/html") && str::from_utf8(&page.body).is_ok() {
+        let label = http::HeaderValue::from_static("text/html; charset=utf-8");
+        let _ = page.headers.try_insert(header::CONTENT_TYPE, label);
+    }
+    page
+}
+
 /// Whether the same request might do better later.
 pub(super) fn is_passing(failure: &Failure) -> bool {
     use FailureKind::*;

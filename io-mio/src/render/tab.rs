@@ -12,7 +12,7 @@ use super::cookies::Cookies;
 use super::devtools::{DevTools, Message};
 use super::fetches::{Fetched, Fetches};
 use super::intercept::Paused;
-use super::page::{Page, is_html};
+use super::page::{Page, is_html, labelled};
 use super::progress::{Admission, MAX_NAVIGATIONS, MAX_REQUESTS, Next, Progress};
 use super::{Options, Rendered};
 
@@ -237,8 +237,8 @@ impl Tab {
         else {
             return Ok(());
         };
-        if location.starts_with("chrome-error:") {
-            let message = "the page went to an address that the browser would not show";
+        if !location.starts_with("http") {
+            let message = "the page left for a blank page, or one that the browser would not show";
             return Err(Failure::new(FailureKind::Redirect, message));
         }
         let most = usize::try_from(with.options.max_size).unwrap_or(usize::MAX);
@@ -361,8 +361,8 @@ impl Tab {
         let response = match fetched {
             Ok(response) if !moves || response.status.is_redirection() => Some(response),
             Ok(response) if is_html(&response) => {
-                self.page.document = response.clone();
-                Some(response)
+                self.page.document = labelled(response);
+                Some(self.page.document.clone())
             }
             // As after a download, the page stays.
             Ok(_) => None,

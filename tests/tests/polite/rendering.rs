@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::UdpSocket;
+use std::os::unix::fs::PermissionsExt;
 
 use politeness_tests::*;
 use serde_json::Value;
@@ -194,8 +195,9 @@ fn cookies_navigation_and_encodings_work_as_in_a_browser() {
         .on("/next", ok("<meta http-equiv=refresh content='1; url=/last'>"))
         .on("/last", page("say(document.cookie); document.cookie = 'last=3'"))
         .on("/latin", ok(latin))
-        .on("/bare", ok("<p>né 日本</p>"))
-        .on("/route", page("say(location.hash)"))
+        .on("/bare", ok("<script src=/bare.js></script>"))
+        .on("/bare.js", script("document.write('<p>né 日本</p>')"))
+        .on("/route", page("for (const step of [1, 2, location.hash]) await new Promise(go => setTimeout(go, 300)).then(() => say(step))"))
         .on("/loop", page("location.reload()"))
         .on("/plain", text("<script>x</script>"));
     let urls =
@@ -242,6 +244,23 @@ fn a_page_that_hangs_fails_alone_and_waiting_for_the_door_is_not_counted() {
     let run = stage.fetch([hung.url("/"), patient.url("/")]).flags("--render --timeout 10").run();
     assert_eq!(run.kinds(), ["ok", "timeout"]);
     assert_says(record_of(&run.records(), &patient.url("/")), "patient");
+}
+
+#[test]
+fn a_browser_that_dies_is_replaced() {
+    need_chromium!();
+    let stage = Stage::new();
+    let site = stage.site().on("/", page("say(await get('/data'))"));
+    let site = site.in_turn("/data", [Answer::default(), text("again").into()]);
+    let noting =
+        format!("#!/bin/sh\necho $$ > '{}'\nexec chromium \"$@\"", stage.path("id").display());
+    stage.write("browser", noting);
+    fs::set_permissions(stage.path("browser"), fs::Permissions::from_mode(0o755)).unwrap();
+    let running = stage.fetch([site.url("/")]).flags("--render --browser ./browser").start();
+    wait_until(|| site.pages().len() == 2);
+    assert!(stage.command("sh").args(["-c", "kill -s KILL $(cat id)"]).status().unwrap().success());
+    assert_says(&running.finish().exits(0).record(), "again");
+    assert_eq!(site.paths(), ["/", "/data", "/data"]);
 }
 
 #[test]
