@@ -11,6 +11,8 @@ pub(super) const MAX_REQUESTS: usize = 500;
 pub(super) const MAX_NAVIGATIONS: usize = 10;
 /// A page that makes the same request more often than this is polling.
 const MAX_REPEATS: usize = 3;
+/// The time for the browser to open a tab, which is not the page's doing.
+const OPENING: Duration = Duration::from_secs(60);
 /// The time between two looks, which keeps one that fails at once from spinning.
 const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 
@@ -50,10 +52,10 @@ pub(super) struct Progress {
 }
 
 impl Progress {
-    pub fn new(now: Moment, limit: Duration, by_selector: bool) -> Self {
+    pub fn new(now: Moment, by_selector: bool) -> Self {
         Self {
             by_selector,
-            left: limit,
+            left: OPENING,
             since: now,
             pending: 0,
             shown: false,
@@ -66,9 +68,9 @@ impl Progress {
         }
     }
 
-    /// The tab has the page, instead of the blank one that it began with.
-    pub fn shown(&mut self) {
-        self.shown = true;
+    /// The tab has the page, instead of the blank one that it began with, and `limit` starts.
+    pub fn shown(&mut self, now: Moment, limit: Duration) {
+        (self.shown, self.since, self.left) = (true, now, limit);
     }
 
     pub fn loading(&mut self, loading: bool) {
@@ -148,9 +150,9 @@ mod tests {
     }
 
     fn shown(by_selector: bool) -> Progress {
-        let mut page = Progress::new(at(0), Duration::from_secs(30), by_selector);
-        assert_eq!(page.next(at(0)), Next::Wait(Some(at(30))));
-        page.shown();
+        let mut page = Progress::new(at(0), by_selector);
+        assert_eq!(page.next(at(0)), Next::Wait(Some(at(0) + OPENING)));
+        page.shown(at(0), Duration::from_secs(30));
         page.loading(true);
         page
     }

@@ -69,12 +69,12 @@ fn text(value: &Value) -> String {
 
 impl Tab {
     pub fn open(id: u64, request: Request, document: Response, with: &mut Surroundings) -> Self {
-        let Options { timeout, wait_for, cookies, .. } = with.options;
+        let Options { wait_for, cookies, .. } = with.options;
         let call = with.devtools.call(None, "Target.createBrowserContext", json!({}));
         Self {
             id,
             page: Page::new(request, document),
-            progress: Progress::new(with.now, *timeout, wait_for.is_some()),
+            progress: Progress::new(with.now, wait_for.is_some()),
             cookies: Cookies::new(cookies.clone().unwrap_or_default()),
             context: Value::Null,
             frame: String::new(),
@@ -125,6 +125,7 @@ impl Tab {
                 Next::TimedOut => {
                     let limit = with.options.timeout;
                     let message = match &with.options.wait_for {
+                        _ if !self.has_document => "the browser did not open the page".to_owned(),
                         Some(selector) => format!("nothing matched {selector:?} within {limit:?}"),
                         None => format!("the page was not ready within {limit:?}"),
                     };
@@ -199,7 +200,7 @@ impl Tab {
                 self.ask_page("Page.navigate", address, Awaited::Navigation, with);
             }
             Awaited::Navigation => match result["errorText"].as_str() {
-                None => self.progress.shown(),
+                None => self.progress.shown(with.now, with.options.timeout),
                 Some(error) => {
                     let message = format!("the browser would not show the page: {error}");
                     return Err(Failure::new(FailureKind::Incomplete, message));

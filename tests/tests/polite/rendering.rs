@@ -3,7 +3,11 @@
 use std::fs;
 use std::net::UdpSocket;
 use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
 
+use politeness::{Config, FailureKind, Request};
+use politeness_mio::Client;
+use politeness_mio::render::Renderer;
 use politeness_tests::*;
 use serde_json::Value;
 
@@ -13,6 +17,12 @@ macro_rules! need_chromium {
             return;
         }
     };
+}
+
+fn quick_client() -> Client {
+    let mut config = Config::new(AGENT).unwrap();
+    config.defaults.pause = Some(Duration::ZERO);
+    Client::builder(config).build().unwrap()
 }
 
 fn script(code: &str) -> Reply {
@@ -281,6 +291,29 @@ fn no_process_or_profile_outlives_a_run_however_it_ends() {
         wait_until(|| fs::read_dir(&temporary).unwrap().count() == 0);
         wait_until(|| processes_in(&temporary).is_empty());
     }
+}
+
+#[test]
+fn a_program_renders_a_response_that_it_has_fetched() {
+    need_chromium!();
+    let site = Stage::new().site().on("/", page("say(await get('/data'))"));
+    let client = quick_client();
+    let renderer = Renderer::start(&client, Default::default()).unwrap();
+    let request = Request::get(&site.url("/")).unwrap();
+    let response = client.send(request.clone()).result.unwrap();
+    assert!(renderer.render(&request, &response).unwrap().response.text().contains(">ok</p>"));
+    assert_eq!(site.paths(), ["/", "/data"]);
+    renderer.stop();
+    assert_eq!(renderer.render(&request, &response).unwrap_err().kind, FailureKind::Stopped);
+}
+
+#[test]
+fn what_a_page_waits_for_goes_before_the_rest_of_a_list() {
+    let site = Stage::new().site();
+    let mut requests: Vec<_> = site.urls(4).iter().map(|url| Request::get(url).unwrap()).collect();
+    requests[3].urgent = true;
+    let order: Vec<_> = quick_client().fetch_all(requests).map(|(index, _)| index).collect();
+    assert!(order.ends_with(&[1, 2]), "{order:?}");
 }
 
 #[test]
