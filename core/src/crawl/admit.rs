@@ -127,6 +127,8 @@ impl Crawl {
         match stage {
             // The deeper entry stays in its lane, and is dropped when its turn comes.
             Stage::Queued => return self.enqueue(key, mark, entry, depth),
+            // The store must know at once, in case this worker dies.
+            _ if self.options.split => self.hand_over(|| Handover::Found { key, depth, entry }),
             // Some of the links below it may now be within the limit.
             Stage::Done if self.options.max_depth.is_some() => self.shortened.push_back(key),
             _ => {}

@@ -79,6 +79,8 @@ impl Crawl {
         for &hop in flight.hops.iter().filter(|&&hop| hop != key) {
             self.advance(hop, depth, Stage::Done)?;
         }
+        // A redirect's target may have been found by a shorter path while it was being fetched.
+        let depth = if key == flight.key { depth } else { self.advance(key, depth, Stage::Done)? };
         let response = match &outcome.result {
             Ok(response) => Some(response),
             Err(failure) => failure.response.as_deref(),
@@ -94,7 +96,6 @@ impl Crawl {
             version: None,
         };
         if key != flight.key {
-            self.advance(key, depth, Stage::Done)?;
             self.moved(flight.key, &flight.entry, outcome.url.clone(), depth)?;
             let (url, end) = (flight.entry.url.to_string(), End::Moved(outcome.url.to_string()));
             self.put_note(flight.key, || Note { url, end, ..note.clone() })?;

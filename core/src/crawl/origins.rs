@@ -25,7 +25,13 @@ pub(super) struct Origin {
 /// A request that is not for a page.
 pub(super) enum Errand {
     Terms(Key),
-    Sitemaps { site: SiteId, file: Arc<Url>, reach: Reach },
+    Sitemaps {
+        site: SiteId,
+        file: Arc<Url>,
+        reach: Reach,
+        /// In a split crawl, the end of the page that led here.
+        held: Vec<Task>,
+    },
 }
 
 impl Crawl {
@@ -81,7 +87,7 @@ impl Crawl {
         let mut request = request_for(file.clone(), reach);
         request.stop_after = self.frontier.started(site, 0, self.now);
         self.tasks.push_back(Task::Rules(id, request));
-        self.errands.insert(id, Errand::Sitemaps { site, file, reach });
+        self.errands.insert(id, Errand::Sitemaps { site, file, reach, held: Vec::new() });
         Ok(())
     }
 
@@ -99,11 +105,15 @@ impl Crawl {
                     self.inputs.push_front(Input::Finished(id, outcome));
                 }
             }
-            Some(Errand::Sitemaps { site, file, reach }) => {
+            Some(Errand::Sitemaps { site, file, reach, held }) => {
                 self.frontier.ended(site, 0);
-                let Some(rules) = rules else { return Ok(()) };
+                let Some(rules) = rules else {
+                    self.tasks.extend(held);
+                    return Ok(());
+                };
                 let sitemaps: Vec<_> = rules.sitemaps().map(str::to_owned).collect();
                 self.queue_sitemaps(&file, reach, &sitemaps)?;
+                self.tasks.extend(held);
                 self.put_note(origin_key(&file), || Note {
                     url: file.to_string(),
                     depth: 0,

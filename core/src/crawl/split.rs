@@ -8,7 +8,9 @@ use std::sync::Arc;
 
 use url::Url;
 
+use super::origins::Errand;
 use super::{Crawl, Document, Entry, Flight, Key, Stage, Task};
+use crate::RequestId;
 
 /// What a worker must tell the shared store, in this order with its documents.
 #[derive(Clone, Debug)]
@@ -30,7 +32,8 @@ pub enum Handover {
         /// Its target.
         to: Arc<Url>,
     },
-    /// A URL needs nothing more, and has no document under its own key.
+    /// A URL has ended, and has no document under its own key. If the store knows a lesser depth
+    /// than this, or than a document's, the URL is to be adopted again.
     Ended {
         /// Its key.
         key: Key,
@@ -53,7 +56,9 @@ impl Crawl {
     pub fn adopt(&mut self, entry: Entry, depth: u32) -> io::Result<()> {
         let key = self.mirrors.key(&entry.url);
         match self.stores.seen.get(key)? {
-            Some(mark) if mark.stage == Stage::Taken => self.shorten(key, Some(mark), entry, depth),
+            Some(mark) if mark.stage == Stage::Taken => {
+                self.advance(key, depth, Stage::Taken).map(drop)
+            }
             mark => {
                 let known = mark.filter(|mark| !matches!(mark.stage, Stage::Skipped(_)));
                 self.queue_here(key, mark, entry, known.map_or(depth, |mark| mark.depth.min(depth)))
@@ -83,11 +88,14 @@ impl Crawl {
             failed.key = flight.key;
         }
         let delivered = document.as_ref().map(|document| document.key);
-        self.tasks.extend(document.map(Task::Deliver));
-        for &key in [&flight.key].into_iter().chain(&flight.hops) {
-            if Some(key) != delivered {
-                self.hand_over(|| Handover::Ended { key, depth });
-            }
+        let passed = [flight.key].into_iter().chain(flight.hops.iter().copied());
+        let ended = passed.filter(|key| Some(*key) != delivered);
+        let ended = ended.map(|key| Task::HandOver(Handover::Ended { key, depth }));
+        let tasks = document.map(Task::Deliver).into_iter().chain(ended);
+        // If it has just sent us for its origin's sitemaps, those count among its links.
+        match self.errands.get_mut(&RequestId(self.ids)) {
+            Some(Errand::Sitemaps { held, .. }) if held.is_empty() => held.extend(tasks),
+            _ => self.tasks.extend(tasks),
         }
     }
 }

@@ -73,6 +73,15 @@ fn transient_can_be_a_set_of_statuses_or_a_function() {
 }
 
 #[test]
+fn a_hold_from_an_earlier_run_is_waited_for_or_defers() {
+    let mut world = World::new(|_| {});
+    for (site, until) in [("a.test", 60.0), ("b.test", 86_400.0), ("c.test", 0.0)] {
+        world.tell(politeness::Event::Hold { site: site.into(), until: wall(until) });
+    }
+    assert_eq!(world.get("a.test/ b.test/ c.test/").run().ends(), "60 ok, 0 deferred, 0 ok");
+}
+
+#[test]
 fn retry_after_replaces_the_back_off() {
     let dated = retry_after(503, "Mon, 01 Jan 2001 00:01:40 GMT");
     for (reply, second) in [

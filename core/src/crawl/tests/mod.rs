@@ -3,6 +3,7 @@
 mod changes;
 mod depth;
 mod scope;
+mod split;
 mod traps;
 
 use std::sync::Mutex;

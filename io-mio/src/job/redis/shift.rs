@@ -307,10 +307,8 @@ impl Standing {
         for (name, SiteChanges { endings, .. }) in &changes.sites {
             let Some(site) = self.sites.get_mut(name) else { continue };
             site.pace = site.pace * 3 / 4 + endings.len();
-            for Ending { key, depth, state, .. } in endings {
-                if site.out.get(key).is_some_and(|out| depth <= out || *state != State::Done) {
-                    site.out.remove(key);
-                }
+            for ending in endings {
+                site.out.remove(&ending.key);
             }
             self.due.push(name.clone());
         }

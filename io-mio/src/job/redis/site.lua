@@ -81,16 +81,13 @@ function op.finish(worker)
       if is_success then redis.call('HINCRBY', counts, 'successes', 1) end
     end
     -- If a shorter path was found meanwhile, its links are still to be told.
-    local is_due = old == DONE and known < depth
-      and (redis.call('ZSCORE', queue, key) or redis.call('ZSCORE', taken, key))
-    if not is_due then
-      redis.call('ZREM', queue, key)
-      redis.call('ZREM', taken, key)
-      if old == DONE then
-        redis.call('HDEL', items, key)
-      elseif redis.call('HEXISTS', items, key) == 1 then
-        redis.call('SADD', old == WAITING and later or failed, key)
-      end
+    local was_queued = redis.call('ZREM', queue, key) + redis.call('ZREM', taken, key) > 0
+    if old == DONE and was_queued and known < depth then
+      enqueue(key, known)
+    elseif old == DONE then
+      redis.call('HDEL', items, key)
+    elseif redis.call('HEXISTS', items, key) == 1 then
+      redis.call('SADD', old == WAITING and later or failed, key)
     end
   end
 end
