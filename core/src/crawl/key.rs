@@ -100,8 +100,6 @@ fn is_noise(pair: &str) -> bool {
         "gclid",
         "msclkid",
     ];
-    // A short value may be that of a story, or of a session of a parliament.
-    const IF_RANDOM: [&str; 6] = ["sid", "sess", "sessid", "session", "sessionid", "session_id"];
     let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
     let is = |known: &str| name.eq_ignore_ascii_case(known);
     let starts = |with: &str| name.get(..with.len()).is_some_and(|s| s.eq_ignore_ascii_case(with));
@@ -109,7 +107,13 @@ fn is_noise(pair: &str) -> bool {
         || ALWAYS.into_iter().any(is)
         || starts("utm_")
         || starts("aspsessionid")
-        || IF_RANDOM.into_iter().any(is) && is_token(value)
+        || may_name_session(name) && is_token(value)
+}
+
+/// With a short value, it may also name a story, or a session of a parliament.
+pub(super) fn may_name_session(name: &str) -> bool {
+    let names = ["sid", "sess", "sessid", "session", "sessionid", "session_id"];
+    names.iter().any(|known| name.eq_ignore_ascii_case(known))
 }
 
 /// Whether `text` looks drawn at random.

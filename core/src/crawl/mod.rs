@@ -50,7 +50,7 @@ pub use self::note::Note;
 use self::note::Version;
 pub use self::options::{Filter, Options};
 use self::origins::{Errand, Origin, origin_key};
-pub use self::read::{MAX_LISTED, MAX_LISTING_SIZE, Page, Role, Signals, Warning};
+pub use self::read::{MAX_LINK, MAX_LISTED, MAX_LISTING_SIZE, Page, Role, Signals, Warning};
 use self::scope::Scope;
 pub use self::split::Handover;
 pub use self::store::{

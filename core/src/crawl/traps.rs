@@ -10,7 +10,7 @@ use url::{Position, Url};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::Skip;
-use super::key::is_token;
+use super::key::{is_token, may_name_session};
 use crate::hash::{Map, map};
 
 /// The depth at which a crawl ends whatever the pages say, unless it has a depth limit of its own.
@@ -25,8 +25,8 @@ const LONG_PATH: usize = 5;
 const FREE_PATTERNS: usize = 32;
 /// The digits in a URL that is numbered, rather than made up.
 const SERIAL_DIGITS: usize = 7;
-/// The cost of a link on a page that repeats another exactly. It is 1 if their numbers differ.
-const FULL_COST: u64 = 4;
+/// The cost of a suspect link on a page that repeats another exactly.
+const FULL_COST: u64 = 200;
 const TEXT_SLOTS: usize = 1 << 16;
 
 /// Fingerprints of what a page says outside its tags.
@@ -60,13 +60,21 @@ pub(super) struct Source<'a> {
     url: &'a Url,
     body: Option<&'a [u8]>,
     pub text: Option<Text>,
-    cost: Option<u64>,
+    novelty: Option<Novelty>,
     paid_for_depth: bool,
+}
+
+/// What a page says that earlier ones did not.
+#[derive(Clone, Copy)]
+enum Novelty {
+    Nothing,
+    Numbers,
+    Words,
 }
 
 impl<'a> Source<'a> {
     pub fn new(url: &'a Url, body: Option<&'a [u8]>, text: Option<Text>) -> Self {
-        Self { url, body, text, cost: None, paid_for_depth: false }
+        Self { url, body, text, novelty: None, paid_for_depth: false }
     }
 }
 
@@ -104,24 +112,30 @@ impl Traps {
         }
         let name = part_of(source.url);
         let part = self.parts.entry(name).or_default();
-        let suspect = !plain && !part.is_numbered(link);
         // A wide site pays for each level, and not for each page on it.
         let deeper = depth > SHALLOW && (depth > part.deepest || link.query().is_some());
-        if !suspect && (!deeper || source.paid_for_depth) {
+        let suspect = deeper && !source.paid_for_depth || !plain && !part.is_numbered(link);
+        if plain && !suspect {
             return Ok(());
         }
-        let cost = *source.cost.get_or_insert_with(|| {
+        let novelty = *source.novelty.get_or_insert_with(|| {
             source.text = source.text.or_else(|| source.body.map(Text::of));
             let mut is_old = |text: u64| {
                 let text = text ^ name;
                 std::mem::replace(&mut self.texts[text as usize % TEXT_SLOTS], text) == text
             };
             match source.text.map(|text| (is_old(text.exact), is_old(text.words))) {
-                Some((true, _)) => FULL_COST,
-                Some((_, true)) => 1,
-                _ => 0,
+                Some((true, _)) => Novelty::Nothing,
+                Some((_, true)) => Novelty::Numbers,
+                _ => Novelty::Words,
             }
         });
+        let cost = match (novelty, suspect) {
+            (Novelty::Nothing, true) => FULL_COST,
+            (Novelty::Numbers, true) => FULL_COST / 4,
+            (Novelty::Nothing, false) => FULL_COST / 50,
+            (Novelty::Numbers, false) | (Novelty::Words, _) => 0,
+        };
         if part.spent + cost > self.allowance {
             return Err(Skip::Variants);
         }
@@ -136,7 +150,10 @@ impl Part {
     /// Whether `url` is one of a series such as `?id=1`, `?id=2`.
     fn is_numbered(&mut self, url: &Url) -> bool {
         let target = url[Position::BeforePath..].bytes();
-        if target.clone().filter(u8::is_ascii_digit).count() > SERIAL_DIGITS {
+        let mut pairs = url.query().unwrap_or_default().split('&');
+        if target.clone().filter(u8::is_ascii_digit).count() > SERIAL_DIGITS
+            || pairs.any(|pair| pair.split('=').next().is_some_and(may_name_session))
+        {
             return false;
         }
         let pattern = xxh3_64(&target.filter(|byte| !byte.is_ascii_digit()).collect::<Vec<_>>());

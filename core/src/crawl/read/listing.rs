@@ -1,5 +1,6 @@
 //! Sitemaps and feeds, which are known by their bytes. They are unpacked and parsed as a stream.
 
+use std::cell::Cell;
 use std::io::{self, BufRead, BufReader, Read};
 
 use encoding_rs::{Encoding, UTF_8};
@@ -155,8 +156,12 @@ fn read_xml(
     (config.allow_dangling_amp, config.expand_empty_elements) = (true, true);
     config.check_end_names = false;
     let (mut buffer, mut href, mut open) = (Vec::new(), String::new(), Vec::<Open>::new());
+    // A long base multiplies a document's size, so what is resolved against one counts too.
+    let resolved = Cell::new(0);
     let resolve = |open: &[Open], href: &str| {
-        open.iter().rev().find_map(|open| open.base.as_ref()).unwrap_or(url).join(href).ok()
+        let base = open.iter().rev().find_map(|open| open.base.as_ref()).unwrap_or(url);
+        resolved.update(|bytes| bytes + base.as_str().len() as u64);
+        base.join(href).ok()
     };
     let mut link = |open: &[Open], role, href: &str| match href.trim() {
         "" => Ok(()),
@@ -164,6 +169,9 @@ fn read_xml(
         href => resolve(open, href).map_or(Ok(()), |url| add(role, url.as_str())),
     };
     loop {
+        if resolved.get() > MAX_LISTING_SIZE {
+            return Err(Warning::TooLarge);
+        }
         buffer.clear();
         let in_link = open.last().is_some_and(|open| open.role.is_some());
         match reader.read_event_into(&mut buffer).map_err(malformed)? {

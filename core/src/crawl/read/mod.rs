@@ -17,9 +17,12 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::robots::Agent;
-use crate::{HeaderLink, MAX_URL, Response};
+use crate::{HeaderLink, Response};
 pub use listing::{MAX_LISTED, MAX_LISTING_SIZE};
 pub use signals::Signals;
+
+/// The longest URL that counts as a link. Few servers take a longer one.
+pub const MAX_LINK: usize = 8192;
 
 /// What a link leads to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -191,7 +194,7 @@ impl<'a> Page<'a> {
             }
         }
         let repeated = self.links.last().is_some_and(|last| last.0 == role && last.1 == href);
-        if !repeated && href.len() <= MAX_URL && (self.assets || role != Role::Asset) {
+        if !repeated && href.len() <= MAX_LINK && (self.assets || role != Role::Asset) {
             self.links.push((role, href));
         }
     }
@@ -217,7 +220,8 @@ impl<'a> Page<'a> {
 
 /// What the links of the page at `url` are relative to, if its `<base>` says `href`.
 pub(super) fn base_of<'u>(url: &'u Url, href: Option<&str>) -> Cow<'u, Url> {
-    let base = href.and_then(|href| url.join(href).ok()).filter(|base| !base.cannot_be_a_base());
+    let base = href.and_then(|href| url.join(href).ok());
+    let base = base.filter(|base| !base.cannot_be_a_base() && base.as_str().len() <= MAX_LINK);
     base.map_or(Cow::Borrowed(url), Cow::Owned)
 }
 
@@ -228,6 +232,6 @@ pub(super) fn resolve(base: &Url, href: &str, encoding: &'static Encoding) -> Op
     let mut url =
         options.encoding_override((encoding != UTF_8).then_some(encode)).parse(href).ok()?;
     url.set_fragment(None);
-    let fetchable = matches!(url.scheme(), "http" | "https") && url.as_str().len() <= MAX_URL;
+    let fetchable = matches!(url.scheme(), "http" | "https") && url.as_str().len() <= MAX_LINK;
     fetchable.then_some(url)
 }

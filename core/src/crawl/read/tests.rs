@@ -127,6 +127,9 @@ fn a_broken_or_oversized_listing_gives_its_start_and_a_warning() {
     let lines = |count| (0..count).map(|n| format!("http://a.test/{n}\n")).collect::<String>();
     assert_eq!(read(lines(MAX_LISTED).as_bytes()), (MAX_LISTED, None));
     assert_eq!(read(lines(MAX_LISTED + 1).as_bytes()), (MAX_LISTED, Some(Warning::TooManyUrls)));
+    let based =
+        format!("<feed xml:base='/{}/'>{}", "x".repeat(8000), "<link href='a'/>".repeat(9000));
+    assert_eq!(read(based.as_bytes()), (1, Some(Warning::TooLarge)));
     let bomb = [gzip(start), gzip(&[b' '; 1 << 20]).repeat(2000)].concat();
     assert_eq!(read(&bomb), (1, Some(Warning::TooLarge)));
 }
