@@ -31,18 +31,28 @@ pub struct Spider {
     /// The run in progress, and whether it began after the faults.
     run: Option<(Crawl, bool)>,
     first_id: u64,
+    /// When the next run may begin. A run whose requests all fail at once takes no time itself.
+    resting_until: Duration,
     pub is_done: bool,
 }
 
 impl Spider {
     pub fn new(tour: Tour, config: Config) -> Self {
-        Self { tour, config, notes: Arc::default(), run: None, first_id: 0, is_done: false }
+        Self {
+            tour,
+            config,
+            notes: Arc::default(),
+            run: None,
+            first_id: 0,
+            resting_until: Duration::ZERO,
+            is_done: false,
+        }
     }
 
     /// The next wish, or `None` until it has heard more.
     pub fn wish(&mut self, stage: &mut Stage) -> Option<Wish> {
         let calm = stage.weather.until + TICK;
-        while !self.is_done {
+        while !self.is_done && stage.now >= self.resting_until {
             let (crawl, is_last) = self.run.get_or_insert_with(|| {
                 let stores =
                     Stores { notes: Some(Box::new(self.notes.clone())), ..Stores::in_memory(0) };
@@ -52,6 +62,7 @@ impl Spider {
                     crawl.add(start.clone()).expect("memory does not fail");
                 }
                 self.first_id += IDS_A_RUN;
+                assert!(self.first_id < 1000 * IDS_A_RUN, "the crawl is started again and again");
                 (crawl, stage.now >= calm)
             });
             match crawl.poll(Moment::after(stage.now)).expect("memory does not fail") {
@@ -70,7 +81,8 @@ impl Spider {
                 Task::Done if *is_last => self.is_done = true,
                 Task::Done => {
                     self.run = None;
-                    return Some(Wish::Wake(calm.min(stage.now + TICK * 10).max(stage.now)));
+                    self.resting_until = calm.min(stage.now + TICK * 10).max(stage.now);
+                    return Some(Wish::Wake(self.resting_until));
                 }
                 _ => {}
             }
