@@ -135,14 +135,22 @@ impl Config {
     /// Whether `request` is safe to send twice: by its method, or because it, its host or the
     /// defaults say that it is [idempotent](Settings::idempotent).
     pub fn may_repeat(&self, request: &crate::Request) -> bool {
+        request.method.is_idempotent() || self.setting(request, |of| of.idempotent) == Some(true)
+    }
+
+    /// One setting of `request`: its own, else its host's, else that of the defaults.
+    pub fn setting<T>(
+        &self,
+        request: &crate::Request,
+        pick: impl Fn(&Settings) -> Option<T>,
+    ) -> Option<T> {
         let host = self.hosts.governing(crate::site_name(&request.url));
         let layers = [
             request.settings.as_deref(),
             host.map(|(_, host)| &host.settings),
             Some(&self.defaults),
         ];
-        let marked = layers.into_iter().flatten().find_map(|settings| settings.idempotent);
-        request.method.is_idempotent() || marked == Some(true)
+        layers.into_iter().flatten().find_map(pick)
     }
 
     /// Sends `email` as `From` with every request.

@@ -82,7 +82,11 @@ impl Health {
 
     pub fn measure(&mut self, latency: Duration) {
         // Quick to see a site slow down, and slow to trust that it has recovered.
-        let parts = if latency > self.latency { 2 } else { 4 };
+        let parts = match self.latency {
+            Duration::ZERO => 1,
+            average if latency > average => 2,
+            _ => 4,
+        };
         self.latency = (self.latency * (parts - 1) + latency) / parts;
     }
 

@@ -16,6 +16,12 @@ pub(super) struct Rule<Text> {
     pub(super) line: u32,
 }
 
+impl Rule<&str> {
+    pub(super) fn text(&self) -> String {
+        format!("{}: {}", if self.allow { "Allow" } else { "Disallow" }, self.pattern)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Index {
     /// All the patterns, end to end.
@@ -82,20 +88,28 @@ impl Index {
         Self { text: text.into(), nodes: nodes.into() }
     }
 
+    pub(super) fn rules(&self) -> impl Iterator<Item = Rule<&str>> {
+        self.nodes.iter().map(|node| self.rule(node))
+    }
+
+    fn rule(&self, node: &Node) -> Rule<&str> {
+        let pattern = &self.text[node.start as usize..node.end as usize];
+        Rule { pattern, allow: node.allow, line: node.line }
+    }
+
     /// The rule that decides for `target`, which is in normal form.
     pub(super) fn most_specific(&self, target: &str) -> Option<Rule<&str>> {
-        let pattern = |node: &Node| &self.text[node.start as usize..node.end as usize];
         let mut best: Option<&Node> = None;
         let mut next =
             self.nodes.partition_point(|node| node.stem(&self.text) <= target.as_bytes());
         while let Some(node) = next.checked_sub(1).map(|at| &self.nodes[at]) {
             if best.is_none_or(|best| node.rank() > best.rank())
-                && pattern::matches(pattern(node), target)
+                && pattern::matches(self.rule(node).pattern, target)
             {
                 best = Some(node);
             }
             next = node.parent as usize;
         }
-        best.map(|node| Rule { pattern: pattern(node), allow: node.allow, line: node.line })
+        best.map(|node| self.rule(node))
     }
 }

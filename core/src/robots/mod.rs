@@ -101,10 +101,7 @@ impl Rules {
     /// [`Rules::allows`], with the line that decided.
     pub fn explain(&self, url: &Url) -> Decision {
         let rule = self.deciding_rule(url);
-        let line = rule.as_ref().map(|rule| Line {
-            number: rule.line,
-            text: format!("{}: {}", if rule.allow { "Allow" } else { "Disallow" }, rule.pattern),
-        });
+        let line = rule.as_ref().map(|rule| Line { number: rule.line, text: rule.text() });
         Decision { allowed: rule.is_none_or(|rule| rule.allow), line }
     }
 
@@ -136,6 +133,14 @@ impl Rules {
             signals.retain(|signal| signal.name != name || Some(signal.pattern.len()) == longest);
         }
         signals
+    }
+
+    /// A robots.txt that asks the same rules and delay of every agent.
+    pub(crate) fn to_file(&self) -> String {
+        let delay = self.crawl_delay().map(|delay| format!("Crawl-delay: {}", delay.as_secs_f64()));
+        let rules = self.0.iter().flat_map(|compiled| compiled.index.rules());
+        let lines = delay.into_iter().chain(rules.map(|rule| rule.text()));
+        lines.fold("User-agent: *\n".to_owned(), |file, line| file + &line + "\n")
     }
 
     fn deciding_rule(&self, url: &Url) -> Option<Rule<&str>> {

@@ -16,6 +16,7 @@ pub use self::upkeep::{Removed, Selection, Summary, Upkeep};
 use crate::StoreError;
 use crate::sqlite::Layout;
 
+const FILE: &str = "cache.sqlite";
 const FORMAT: i32 = 1;
 
 const LAYOUT: Layout = Layout {
@@ -39,8 +40,18 @@ pub struct SqliteCache {
 impl SqliteCache {
     /// Opens the cache in `folder`. What is missing is made, for its owner's eyes only.
     pub fn open(folder: &Path) -> Result<Self, StoreError> {
-        let path = folder.join("cache.sqlite");
+        let path = folder.join(FILE);
         Ok(Self { db: LAYOUT.open(&path)?, path })
+    }
+
+    /// Opens the cache in `folder`, if there is one, so that nothing in it can change.
+    pub fn read_only(folder: &Path) -> Result<Option<Self>, StoreError> {
+        if !folder.join(FILE).exists() {
+            return Ok(None);
+        }
+        let Self { db, path } = Self::open(folder)?;
+        db.execute_batch("PRAGMA query_only = ON").map_err(|error| LAYOUT.explain(&path, error))?;
+        Ok(Some(Self { db, path }))
     }
 
     fn with_db<T>(

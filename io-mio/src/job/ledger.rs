@@ -130,7 +130,7 @@ impl Ledger {
         Ok(())
     }
 
-    pub fn holds(&mut self, now: SystemTime) -> Result<Vec<(String, SystemTime)>, Fault> {
+    pub fn holds(&self, now: SystemTime) -> Result<Vec<(String, SystemTime)>, Fault> {
         let mut select = self.db.prepare("SELECT site, until_ms FROM holds WHERE until_ms >= ?")?;
         let holds = select.query_map([unix_millis(now)], |row| {
             let (site, until): (_, i64) = row.try_into()?;

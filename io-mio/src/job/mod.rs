@@ -191,6 +191,16 @@ impl Snapshot {
         Ok(Self { ledger: ledger.map_err(|fault| fault.of(folder))?, folder: folder.to_owned() })
     }
 
+    /// Whether a job has been begun in `folder`.
+    pub fn exists(folder: &Path) -> bool {
+        folder::existing_database(folder).is_ok()
+    }
+
+    /// As [`Job::holds`].
+    pub fn holds(&self) -> Result<Vec<(String, SystemTime)>, JobError> {
+        self.ledger.holds(SystemTime::now()).map_err(|fault| fault.of(&self.folder))
+    }
+
     /// How a request stood.
     pub fn get(&self, key: Key) -> Result<Option<Entry>, JobError> {
         self.ledger.peek(key).map_err(|fault| fault.of(&self.folder))

@@ -12,6 +12,7 @@ mod jobs;
 mod lists;
 mod options;
 mod paging;
+mod plans;
 mod progress;
 mod proxies;
 mod real_servers;

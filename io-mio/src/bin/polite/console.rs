@@ -1,15 +1,39 @@
-//! Standard error, and the escaping that keeps outside text from steering a terminal.
+//! Text for people, and the escaping that keeps outside text from steering a terminal.
 
 use std::fmt::{self, Display, Write as _};
+use std::io::{self, Write as _};
 use std::time::Duration;
 
 use politeness::{SiteStatus, Wait};
 
+use crate::exit::Fatal;
 use crate::progress::screen;
 
 /// Writes one line to standard error. If that is closed, the work goes on.
 pub fn say(message: impl Display) {
     screen::print(&format!("polite: {}\n", escaped(message)));
+}
+
+/// Writes a command's whole result to standard output.
+pub fn print(text: impl AsRef<[u8]>) -> Result<(), Fatal> {
+    let mut out = io::stdout();
+    out.write_all(text.as_ref()).and_then(|()| out.flush()).map_err(Fatal::output)
+}
+
+/// Rows in columns: words in the first and the last, and figures between them.
+pub fn table<const N: usize>(head: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let rows = rows.map(|row| row.map(|cell| escaped(cell).to_string()));
+    let rows = Vec::from_iter([head.map(String::from)].into_iter().chain(rows));
+    let widths: [usize; N] =
+        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).enumerate().map(|(at, (cell, width))| match at {
+            _ if at == 0 || at == N - 1 => format!("{cell:width$}  "),
+            _ => format!("{cell:>width$}  "),
+        });
+        String::from_iter(cells).trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
 }
 
 /// `text` on one line, with control characters and changes of writing direction spelt out.

@@ -11,6 +11,7 @@ mod job;
 mod list;
 mod options;
 mod os;
+mod plan;
 mod progress;
 mod render;
 mod run;

@@ -18,7 +18,7 @@ use crate::setup::{Session, Verdicts};
 #[derive(Args)]
 pub struct Fetch {
     #[command(flatten)]
-    input: InputArgs,
+    pub input: InputArgs,
     #[command(flatten)]
     _results: OutputOptions,
     #[command(flatten)]

@@ -15,9 +15,10 @@ use std::path::PathBuf;
 use clap::error::{ContextKind, ErrorKind};
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
+pub use self::fetch::Fetch;
 use crate::exit::{Exit, Fatal};
 use crate::options::{self, Options};
-use crate::os;
+use crate::{os, plan};
 
 /// Fetches URLs politely: named, within robots.txt, paced and retried.
 #[derive(Parser)]
@@ -43,6 +44,8 @@ enum Command {
     Crawl(Box<crawl::Crawl>),
     /// Print the latest record of every request of a job
     Results(results::Results),
+    /// Forecast a fetch: its requests, its time and the sites that decide it
+    Plan(Box<plan::Plan>),
     /// Say whether robots.txt allows each URL
     Robots(Box<robots::Robots>),
     /// Look after the cache
@@ -66,6 +69,7 @@ pub fn dispatch() -> Result<Exit, Fatal> {
         Command::Fetch(fetch) => fetch.run(&options),
         Command::Crawl(crawl) => crawl.run(&options),
         Command::Results(results) => results.run(),
+        Command::Plan(plan) => plan.run(&options),
         Command::Robots(robots) => robots.run(&options),
         Command::Cache(cache) => cache.run(&options),
         Command::Sites(sites) => sites.run(&options),

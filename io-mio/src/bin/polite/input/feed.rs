@@ -74,6 +74,13 @@ impl Input {
         self.first.iter().find_map(|entry| Line::of(entry).ok()?.url().ok())
     }
 
+    /// Reads it all, on this thread.
+    pub fn for_each(self, mut take: impl FnMut(&Entry) -> Result<(), Fatal>) -> Result<(), Fatal> {
+        self.first.iter().try_for_each(&mut take)?;
+        let Some((mut list, path)) = self.list else { return Ok(()) };
+        list.try_for_each(|entry| take(&entry.map_err(|e| Fatal::unusable("--input", &path, e))?))
+    }
+
     /// Starts reading. `wake` is called whenever there is news for [`Feed::next`].
     pub fn start(self, wake: impl Fn() + Send + 'static) -> Feed {
         let (sender, chunks) = sync_channel(4);

@@ -110,10 +110,7 @@ impl Journal {
         let Some(entry) = self.entry(key)? else { return Ok(Standing::Due) };
         Ok(match entry.state {
             _ if entry.is_new => Standing::Repeated,
-            State::Waiting => Standing::Due,
-            State::Failed if self.retry_failed => Standing::Due,
-            State::Acted if self.retry_failed && self.may_repeat(request) => Standing::Due,
-            State::Acting if self.may_repeat(request) => Standing::Due,
+            state if is_due(state, self.retry_failed, self.may_repeat(request)) => Standing::Due,
             State::Acting => Standing::InDoubt,
             state => {
                 self.team().into_iter().for_each(|team| team.finish(key, state, &[]));
@@ -249,6 +246,17 @@ impl Balance {
             format!("{left} left to wait; run the same command {}", when.unwrap_or("later"))
         });
         [totals].into_iter().chain(later)
+    }
+}
+
+/// Whether a request that an earlier run left in `state` is to be made.
+pub fn is_due(state: State, retry_failed: bool, may_repeat: bool) -> bool {
+    match state {
+        State::Waiting => true,
+        State::Failed => retry_failed,
+        State::Acted => retry_failed && may_repeat,
+        State::Acting => may_repeat,
+        State::Done | State::Refused => false,
     }
 }
 

@@ -341,7 +341,7 @@ impl<N> Run<N> {
     }
 }
 
-fn backlog_fault(error: io::Error) -> Fatal {
+pub fn backlog_fault(error: io::Error) -> Fatal {
     let folder = env::temp_dir();
     Fatal::Local(format!("cannot keep waiting URLs in {folder:?}: {error}; set TMPDIR elsewhere"))
 }

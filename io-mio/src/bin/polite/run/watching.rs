@@ -11,7 +11,7 @@ impl<N> Run<N> {
         let ahead = source.ahead();
         let counts = Counts {
             waiting: self.open.len() as u64 + self.backlog.total() + ahead.count,
-            or_more: ahead.or_more,
+            or_more: ahead.or_more || self.team().is_some(),
             ..self.summary.counts()
         };
         self.progress.show(counts, |site| self.backlog.len(site) + source.ahead_for(site));

@@ -1,5 +1,7 @@
 //! The cache, opened only if it is used.
 
+use std::path::PathBuf;
+
 use politeness::Config;
 use politeness::cache::{CacheStore, Entry, Error, Key, Mode};
 use politeness_mio::cache::{RedisCache, SqliteCache, Upkeep};
@@ -14,10 +16,42 @@ pub fn open_cache(location: &CacheLocation) -> Result<Box<dyn Upkeep>, String> {
             RedisCache::open(server.clone()).map_err(|error| format!("--cache-url: {error}"))?,
         ));
     }
+    let cache = SqliteCache::open(&folder(location)?);
+    Ok(Box::new(cache.map_err(|error| format!("--cache-dir: {error}"))?))
+}
+
+fn folder(location: &CacheLocation) -> Result<PathBuf, String> {
     let usual = || Some(dirs::cache_dir()?.join("polite"));
     let folder = location.cache_dir.clone().or_else(usual);
-    let folder = folder.ok_or("you have no home folder for the cache; give --cache-dir")?;
-    Ok(Box::new(SqliteCache::open(&folder).map_err(|error| format!("--cache-dir: {error}"))?))
+    folder.ok_or_else(|| "you have no home folder for the cache; give --cache-dir".into())
+}
+
+/// Looks into the cache, without making one where there is none.
+pub struct CacheReader {
+    /// Until the first read.
+    location: Option<CacheLocation>,
+    open: Option<Box<dyn Upkeep>>,
+}
+
+impl CacheReader {
+    pub fn new(options: &Options) -> Self {
+        Self { location: Some(options.door.cache.clone()), open: None }
+    }
+
+    /// As in a run, an entry that cannot be read is a miss.
+    pub fn read(&mut self, key: Key) -> Result<Vec<Entry>, Fatal> {
+        match self.location.take() {
+            Some(remote) if remote.cache_url.is_some() => {
+                self.open = Some(open_cache(&remote).map_err(Fatal::Usage)?);
+            }
+            Some(local) => {
+                let cache = SqliteCache::read_only(&folder(&local).map_err(Fatal::Usage)?);
+                self.open = cache.map_err(Fatal::usage)?.map(|cache| Box::new(cache) as _);
+            }
+            None => {}
+        }
+        Ok(self.open.as_mut().and_then(|cache| cache.read(key).ok()).unwrap_or_default())
+    }
 }
 
 /// A line of the list may turn the cache on in a run that otherwise must not touch it.

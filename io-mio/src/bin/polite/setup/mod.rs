@@ -16,7 +16,7 @@ use politeness_mio::netrc::Netrc;
 use politeness_mio::{BuildError, Builder, Client};
 
 use self::cache::LazyCache;
-pub use self::cache::open_cache;
+pub use self::cache::{CacheReader, open_cache};
 use self::log::Log;
 use self::prompt::Prompt;
 pub use self::turns::open_turns;
@@ -35,7 +35,22 @@ pub struct Session {
 
 impl Session {
     /// `config` is [`Options::config`], with its `home` set.
-    pub fn open(options: &Options, mut config: Config) -> Result<Self, Fatal> {
+    pub fn open(options: &Options, config: Config) -> Result<Self, Fatal> {
+        Self::with(Some(LazyCache::new(options, &config)?), options, config)
+    }
+
+    /// A session that leaves the cache and the file of cookies alone.
+    pub fn for_robots_txt(options: &Options, config: Config) -> Result<Self, Fatal> {
+        let mut options = options.clone();
+        options.door.run.cookie_jar = None;
+        Self::with(None, &options, config)
+    }
+
+    fn with(
+        cache: Option<LazyCache>,
+        options: &Options,
+        mut config: Config,
+    ) -> Result<Self, Fatal> {
         let run = &options.door.run;
         if run.netrc == Some(true) {
             let usual = || dirs::home_dir().unwrap_or_default().join(".netrc");
@@ -50,9 +65,9 @@ impl Session {
             Some(path) => Jar::load(path).map_err(|e| Fatal::unusable("--cookie-jar", path, e))?,
             None => Jar::default(),
         };
-        let cache = LazyCache::new(options, &config)?;
         let mut log = Log::open(options)?;
-        let mut builder = Client::builder(config).cache(cache).cookies(jar.clone());
+        let mut builder = Client::builder(config).cookies(jar.clone());
+        builder = cache.into_iter().fold(builder, Builder::cache);
         builder = builder.log(move |records| log.write(records));
         if let Some(turns) = open_turns(options)? {
             builder = builder.shared(turns);

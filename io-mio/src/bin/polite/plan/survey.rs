@@ -1,0 +1,146 @@
+//! What can be learnt of the sites beforehand: robots.txt, latency and holds.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use foldhash::HashMap;
+use politeness::cache::Mode;
+use politeness::robots::Rules;
+use politeness::{Config, Failure, FailureKind, Report, Request, RequestId, Settings, site_name};
+use politeness_mio::Batch;
+use url::{Position, Url};
+
+use crate::console::{counted, span};
+use crate::exit::Fatal;
+use crate::options::{Options, Shared};
+use crate::setup::{Session, open_turns};
+
+/// How many files may be asked for at a time.
+const WINDOW: usize = 4096;
+/// A site that is on hold for longer than this goes unasked.
+const MAX_WAIT: Duration = Duration::from_secs(5);
+
+pub struct Survey {
+    /// Absent offline, and once all is asked.
+    network: Option<(Batch, Session)>,
+    /// By origin; `None` if it could not be asked.
+    rules: HashMap<Box<str>, Option<Result<Arc<Rules>, Failure>>>,
+    asked: HashMap<RequestId, Arc<Url>>,
+    latencies: HashMap<Arc<str>, Duration>,
+    given_latency: Option<Duration>,
+    /// Why a site's robots.txt could not be had.
+    failures: HashMap<Box<str>, String>,
+    pub holds: HashMap<Arc<str>, SystemTime>,
+}
+
+fn origin(url: &Url) -> String {
+    [url.scheme(), " ", &url[Position::BeforeHost..Position::AfterPort]].concat()
+}
+
+impl Survey {
+    pub fn new(
+        options: &Options,
+        config: &Config,
+        offline: bool,
+        given_latency: Option<Duration>,
+    ) -> Result<Self, Fatal> {
+        let session = (!offline).then(|| Session::for_robots_txt(options, config.clone()));
+        let is_remote = matches!(options.door.sharing.shared, Some(Shared::Redis(_)));
+        let turns = if offline && is_remote { None } else { open_turns(options)? };
+        let sites = turns.map(|mut turns| turns.sites()).transpose().map_err(Fatal::local)?;
+        let holds = sites.into_iter().flatten().filter_map(|(site, summary)| {
+            Some((site.into(), SystemTime::now().checked_add(summary.facts.hold?.0)?))
+        });
+        Ok(Self {
+            network: session.transpose()?.map(|session| (session.client.batch(), session)),
+            rules: HashMap::default(),
+            asked: HashMap::default(),
+            latencies: HashMap::default(),
+            given_latency,
+            failures: HashMap::default(),
+            holds: holds.collect(),
+        })
+    }
+
+    /// Asks for the rules that `request` needs, if they are new.
+    pub fn meet(&mut self, mut request: Request, config: &Config) {
+        let obeys = config.setting(&request, |layer| layer.robots) != Some(false)
+            && config.setting(&request, |layer| layer.cache) != Some(Mode::Only);
+        let origin = origin(&request.url);
+        if !obeys || self.rules.contains_key(&*origin) {
+            return;
+        }
+        self.rules.insert(origin.into(), None);
+        let Some((batch, _)) = &mut self.network else { return };
+        request.settings = Some(Arc::new(Settings {
+            max_tries: Some(NonZeroU32::MIN),
+            connect_tries: Some(NonZeroU32::MIN),
+            max_wait: Some(MAX_WAIT),
+            ..request.settings.as_deref().cloned().unwrap_or_default()
+        }));
+        let url = request.url.clone();
+        self.asked.insert(batch.push_rules(request), url);
+        if self.asked.len() == WINDOW {
+            self.collect(WINDOW / 2);
+        }
+    }
+
+    /// Waits for all that was asked.
+    pub fn finish(&mut self) -> Result<(), Fatal> {
+        self.collect(0);
+        self.network.take().map_or(Ok(()), |(_, session)| session.close())
+    }
+
+    /// Takes in answers until only `spare` are awaited.
+    fn collect(&mut self, spare: usize) {
+        let Some((batch, session)) = &mut self.network else { return };
+        while self.asked.len() > spare {
+            let Some(Report::Rules(id, rules)) = batch.next(None) else { continue };
+            let Some(url) = self.asked.remove(&id) else { continue };
+            match &rules {
+                Err(Failure { kind: FailureKind::Deferred | FailureKind::Stopped, .. }) => {
+                    let hold = rules.err().and_then(|failure| failure.retry_at);
+                    self.holds.extend(hold.map(|until| (site_name(&url).into(), until)));
+                    continue;
+                }
+                Err(failure) => {
+                    self.failures.insert(site_name(&url).into(), failure.to_string());
+                }
+                Ok(_) => {}
+            }
+            self.rules.insert(origin(&url).into(), Some(rules));
+        }
+        let measured = session
+            .client
+            .inspect(|door, _| Vec::from_iter(door.sites().map(|site| (site.site, site.latency))));
+        self.latencies.extend(measured.into_iter().filter(|(_, latency)| !latency.is_zero()));
+    }
+
+    pub fn rules(&self, url: &Url) -> Option<&Result<Arc<Rules>, Failure>> {
+        self.rules.get(&*origin(url))?.as_ref()
+    }
+
+    pub fn latency(&self, site: &str) -> Duration {
+        self.given_latency.or_else(|| self.latencies.get(site).copied()).unwrap_or_default()
+    }
+
+    /// What is wrong with a site, if anything.
+    pub fn trouble(&self, site: &str) -> Option<String> {
+        let hold = self.holds.get(site).and_then(|at| at.duration_since(SystemTime::now()).ok());
+        let hold = hold.map(|left| format!("on hold for {}", span(left)));
+        self.failures.get(site).cloned().or(hold)
+    }
+
+    /// What it could not find out.
+    pub fn notes(&self) -> Vec<String> {
+        let unread = self.rules.values().filter(|rules| rules.is_none()).count() as u64;
+        let unread = (unread > 0).then(|| {
+            let files = counted(unread, "robots.txt file");
+            format!("{files} went unread, and may forbid URLs or ask for a Crawl-delay.")
+        });
+        let instant = (self.given_latency.is_none() && self.latencies.is_empty())
+            .then(|| "Answers are taken to be instant; --latency gives them a time.".to_owned());
+        unread.into_iter().chain(instant).collect()
+    }
+}

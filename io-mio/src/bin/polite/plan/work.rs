@@ -1,0 +1,142 @@
+//! The requests that a run would make, with the cache and the job only read.
+
+use std::env;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use foldhash::HashSet;
+use politeness::forecast::Scenario;
+use politeness::robots::Rules;
+use politeness::{Config, Failure, Request, cache, site_name};
+use politeness_mio::backlog::Backlog;
+use politeness_mio::job::{Key, Snapshot};
+use url::Url;
+
+use super::survey::Survey;
+use crate::exit::Fatal;
+use crate::input::{Input, Line, Requests, Wanted};
+use crate::job::{is_due, key_of};
+use crate::options::{JobPlace, Options};
+use crate::run::{Task, backlog_fault};
+use crate::setup::CacheReader;
+
+pub struct Work {
+    pub survey: Survey,
+    /// Every entry of the input.
+    pub urls: u64,
+    pub invalid: u64,
+    /// Those that the job would skip.
+    pub done: u64,
+    backlog: Backlog,
+    requests: Requests,
+    cache: CacheReader,
+    item: Vec<u8>,
+}
+
+/// What `--job` would skip.
+struct Skips {
+    earlier: Option<Snapshot>,
+    retry_failed: bool,
+    seen: HashSet<Key>,
+}
+
+impl Skips {
+    fn new(options: &Options) -> Result<Option<Self>, Fatal> {
+        let earlier = match &options.job.job {
+            None => return Ok(None),
+            Some(JobPlace::Folder(folder)) if !Snapshot::exists(folder) => None,
+            Some(JobPlace::Folder(folder)) => Some(Snapshot::open(folder)?),
+            Some(JobPlace::Redis(_)) => {
+                return Err(Fatal::usage(
+                    "a job in Redis cannot be forecast; without --job, plan covers the whole list",
+                ));
+            }
+        };
+        let retry_failed = options.job.retry_failed == Some(true);
+        Ok(Some(Self { earlier, retry_failed, seen: HashSet::default() }))
+    }
+
+    fn has(&mut self, task: &Task<()>, config: &Config) -> Result<bool, Fatal> {
+        let key = key_of(task);
+        let entry = self.earlier.as_ref().map(|job| job.get(key)).transpose()?.flatten();
+        let is_due = |state| is_due(state, self.retry_failed, config.may_repeat(&task.request));
+        Ok(entry.is_some_and(|entry| !is_due(entry.state)) || !self.seen.insert(key))
+    }
+}
+
+impl Work {
+    pub fn read(
+        input: Input,
+        options: &Options,
+        config: &Config,
+        survey: Survey,
+    ) -> Result<Self, Fatal> {
+        let mut skips = Skips::new(options)?;
+        let mut work = Self {
+            survey,
+            urls: 0,
+            invalid: 0,
+            done: 0,
+            backlog: Backlog::new(env::temp_dir()),
+            requests: Requests::new(options)?,
+            cache: CacheReader::new(options),
+            item: Vec::new(),
+        };
+        if let Some(job) = skips.as_ref().and_then(|skips| skips.earlier.as_ref()) {
+            work.survey.holds.extend(job.holds()?.into_iter().map(|(site, at)| (site.into(), at)));
+        }
+        input.for_each(|entry| {
+            work.urls += 1;
+            let wanted = Line::of(entry).and_then(|line| Ok((line, work.requests.of(&line)?)));
+            let Ok((line, Wanted { request, label, path, .. })) = wanted else {
+                work.invalid += 1;
+                return Ok(());
+            };
+            let task =
+                Task { request, label, path, needs_body: false, policy: None, key: None, note: () };
+            if skips.as_mut().map_or(Ok(false), |skips| skips.has(&task, config))? {
+                work.done += 1;
+                return Ok(());
+            }
+            line.encode(&mut work.item);
+            work.backlog.push(site_name(&task.request.url), &work.item).map_err(backlog_fault)?;
+            work.survey.meet(task.request, config);
+            Ok(())
+        })?;
+        work.survey.finish().map(|()| work)
+    }
+}
+
+impl Scenario for Work {
+    type Error = Fatal;
+
+    fn next_site(&mut self) -> Result<Option<Arc<str>>, Fatal> {
+        Ok(self.backlog.next_ready().map_err(backlog_fault)?.map(Arc::from))
+    }
+
+    fn next_request(&mut self, site: &str) -> Result<Option<Request>, Fatal> {
+        if !self.backlog.pop(site, &mut self.item).map_err(backlog_fault)? {
+            return Ok(None);
+        }
+        let wanted = Line::decode(&self.item).and_then(|line| self.requests.of(&line).ok());
+        Ok(Some(
+            wanted.ok_or_else(|| backlog_fault(std::io::ErrorKind::InvalidData.into()))?.request,
+        ))
+    }
+
+    fn rules(&self, url: &Url) -> Option<&Result<Arc<Rules>, Failure>> {
+        self.survey.rules(url)
+    }
+
+    fn latency(&self, site: &str) -> Duration {
+        self.survey.latency(site)
+    }
+
+    fn cached(&mut self, key: cache::Key) -> Result<Vec<cache::Entry>, Fatal> {
+        self.cache.read(key)
+    }
+
+    fn holds(&self) -> Vec<(Arc<str>, SystemTime)> {
+        self.survey.holds.clone().into_iter().collect()
+    }
+}
