@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Not;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -48,6 +49,9 @@ pub enum Entry {
     CacheHit {
         /// For what.
         url: Redacted,
+        /// Whether with a redirect, which is then followed.
+        #[serde(skip_serializing_if = "Not::not")]
+        redirect: bool,
     },
     /// The caller's verdict was against a response.
     Rejected {
@@ -60,6 +64,15 @@ pub enum Entry {
     GaveUp {
         /// Which.
         url: Redacted,
+        /// The URL that was asked for, if redirects led away from it.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        first_url: Option<Redacted>,
+        /// The method that was asked for.
+        #[serde(serialize_with = "method_name")]
+        method: Method,
+        /// See [`Request::has_extras`](crate::Request::has_extras).
+        #[serde(skip_serializing_if = "Not::not")]
+        has_extras: bool,
         /// Why.
         outcome: Failure,
     },
@@ -87,10 +100,13 @@ pub struct Try {
     /// The site whose turn it took.
     pub site: Arc<str>,
     /// The method.
-    #[serde(serialize_with = "method")]
+    #[serde(serialize_with = "method_name")]
     pub method: Method,
     /// The URL of this hop.
     pub url: Redacted,
+    /// Whether it asks for a robots.txt, at any hop.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub robots_txt: bool,
     /// Which of the request's tries it belongs to, from 1.
     #[serde(rename = "try")]
     pub number: u32,
@@ -131,9 +147,9 @@ impl fmt::Display for Record {
                 }
                 write!(f, " (try {number}, {} ms)", elapsed.as_millis())
             }
-            Entry::CacheHit { url } => write!(f, "{url}: from the cache"),
+            Entry::CacheHit { url, .. } => write!(f, "{url}: from the cache"),
             Entry::Rejected { url, checks } => write!(f, "{url}: rejected {checks:?}"),
-            Entry::GaveUp { url, outcome } => write!(f, "{url}: {}: {outcome}", outcome.kind),
+            Entry::GaveUp { url, outcome, .. } => write!(f, "{url}: {}: {outcome}", outcome.kind),
             Entry::Wait { site, reason, duration } => {
                 write!(f, "{site}: waiting {:.0} s for {reason}", duration.as_secs_f64())
             }
@@ -166,7 +182,7 @@ fn millis<S: Serializer>(duration: &Duration, out: S) -> Result<S::Ok, S::Error>
     out.serialize_u64(u64::try_from(duration.as_millis()).unwrap_or(u64::MAX))
 }
 
-fn method<S: Serializer>(method: &Method, out: S) -> Result<S::Ok, S::Error> {
+fn method_name<S: Serializer>(method: &Method, out: S) -> Result<S::Ok, S::Error> {
     out.serialize_str(method.as_str())
 }
 

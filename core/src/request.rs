@@ -149,6 +149,11 @@ impl Request {
         Ok(self)
     }
 
+    /// Whether it sends more than its method and URL: a body, headers or a password of its own.
+    pub fn has_extras(&self) -> bool {
+        !self.body.is_empty() || !self.headers.is_empty() || self.credentials.is_some()
+    }
+
     /// Gives the request settings of its own.
     #[must_use]
     pub fn with(mut self, settings: impl Into<Arc<Settings>>) -> Self {

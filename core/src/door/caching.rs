@@ -238,7 +238,10 @@ impl Politeness {
         let (url, next) = (job.hop.url.clone(), entry.next);
         let follows = entry.status.is_redirection() && job.settings.max_redirects() > 0;
         if job.settings.log != Some(false) {
-            self.log(log::Level::Info, || log::Entry::CacheHit { url: Redacted::url(&url) });
+            self.log(log::Level::Info, || log::Entry::CacheHit {
+                url: Redacted::url(&url),
+                redirect: follows,
+            });
         }
         let mut response = stored::response(entry, url, Source::Cache);
         if self.config.allow_private {

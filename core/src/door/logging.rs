@@ -84,6 +84,7 @@ impl Politeness {
                 site: self.sites[job.site].name.clone(),
                 method: request.method.clone(),
                 url: Redacted::url(&request.url),
+                robots_txt: job.is_robots_txt(),
                 number: job.tries.failures() + 1,
                 sent: false,
                 status: None,

@@ -26,13 +26,13 @@ impl Politeness {
         if let Err(failure) = check(&request) {
             let outcome = Outcome {
                 result: Err(failure),
-                url: request.url,
+                url: request.url.clone(),
                 tries: 0,
                 started: self.now.wall,
                 elapsed: std::time::Duration::ZERO,
                 may_have_acted: false,
             };
-            self.announce(purpose, request.flow, outcome, true);
+            self.announce(purpose, &request, outcome, true);
             return Ok(());
         }
         if let Some(credentials) = Credentials::in_url(&request.url) {
@@ -202,7 +202,7 @@ impl Politeness {
             elapsed: self.now.mono - started.mono,
             may_have_acted: job.tries.may_have_acted,
         };
-        self.announce(job.purpose, job.request.flow, outcome, job.settings.log != Some(false));
+        self.announce(job.purpose, &job.request, outcome, job.settings.log != Some(false));
     }
 
     /// Takes a job out of the door, with all that it holds.
@@ -228,7 +228,8 @@ impl Politeness {
         job
     }
 
-    fn announce(&mut self, purpose: Purpose, flow: crate::Flow, outcome: Outcome, logged: bool) {
+    fn announce(&mut self, purpose: Purpose, request: &Request, outcome: Outcome, logged: bool) {
+        let flow = request.flow;
         if let Err(failure) = &outcome.result
             && !matches!(failure.kind, FailureKind::Stopped | FailureKind::Cancelled)
         {
@@ -236,6 +237,9 @@ impl Politeness {
             if logged {
                 self.log(log::Level::Info, || log::Entry::GaveUp {
                     url: Redacted::url(&outcome.url),
+                    first_url: (request.url != outcome.url).then(|| Redacted::url(&request.url)),
+                    method: request.method.clone(),
+                    has_extras: request.has_extras(),
                     outcome: failure.summary(),
                 });
             }

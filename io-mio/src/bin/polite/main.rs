@@ -14,8 +14,10 @@ mod os;
 mod plan;
 mod progress;
 mod render;
+mod report;
 mod run;
 mod setup;
+mod tour;
 
 use std::process::ExitCode;
 

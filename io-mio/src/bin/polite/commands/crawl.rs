@@ -25,7 +25,7 @@ use crate::options::{
     Patterns, RenderOptions,
 };
 use crate::render::Missing;
-use crate::run::{self, Done, Format, Id, Label, Left, Run, Source, Supply};
+use crate::run::{self, Done, Format, Label, Left, Run, Source, Supply};
 use crate::setup::Session;
 
 #[derive(Args)]
@@ -194,7 +194,8 @@ impl Pages {
             ..
         } = document;
         let given = if depth == 0 { self.labels.remove(&place(&url)) } else { None };
-        let label = given.unwrap_or_else(|| Label { id: Id::None, url: url.as_str().to_owned() });
+        let label =
+            given.unwrap_or_else(|| Label { url: url.as_str().to_owned(), ..Label::default() });
         if let Some(warning) = warning.as_ref().filter(|_| !self.quiet) {
             console::say(format_args!("warning: {:.200}: {warning}", Redacted::url(&url).as_str()));
         }

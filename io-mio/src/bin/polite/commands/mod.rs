@@ -4,6 +4,7 @@ mod cache;
 mod crawl;
 mod fetch;
 mod get;
+mod help;
 mod pages;
 mod results;
 mod robots;
@@ -18,11 +19,11 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 pub use self::fetch::Fetch;
 use crate::exit::{Exit, Fatal};
 use crate::options::{self, Options};
-use crate::{os, plan};
+use crate::{os, plan, report, tour};
 
 /// Fetches URLs politely: named, within robots.txt, paced and retried.
 #[derive(Parser)]
-#[command(name = "polite", version, max_term_width = 100, after_help = LAYERS)]
+#[command(name = "polite", version, max_term_width = 100)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -30,9 +31,6 @@ struct Cli {
     #[arg(long, value_name = "FILE", global = true)]
     config: Option<PathBuf>,
 }
-
-const LAYERS: &str = "An option such as --max-tries is also the variable POLITE_MAX_TRIES and the \
-    key max_tries in the config file. Flags win over variables, and those over the file.";
 
 #[derive(Subcommand)]
 enum Command {
@@ -46,39 +44,54 @@ enum Command {
     Results(results::Results),
     /// Forecast a fetch: its requests, its time and the sites that decide it
     Plan(Box<plan::Plan>),
+    /// Sum up a job, a log or records: outcomes, latency and gaps
+    Report(report::Report),
     /// Say whether robots.txt allows each URL
     Robots(Box<robots::Robots>),
     /// Look after the cache
     Cache(cache::Cache),
     /// Show the turns and holds that processes share
     Sites(sites::Sites),
+    /// Watch a crawl of a small site that misbehaves, with no internet
+    Tour,
+    /// Print a script that completes commands and options in a shell
+    Completions(help::Completions),
+    /// Print the man page
+    Man,
 }
 
 /// The whole command line, as it is parsed and as help shows it.
 pub fn definition() -> clap::Command {
-    options::as_flags(Cli::command())
+    help::with_examples(options::as_flags(Cli::command()))
 }
 
 /// Runs the command that the arguments name.
 pub fn dispatch() -> Result<Exit, Fatal> {
     let matches = parse()?;
-    let options = Options::load(matches.subcommand().map_or(&matches, |(_, flags)| flags))?;
+    // Only for the commands that use them, so that a bad config file stops no other.
+    let options = || Options::load(matches.subcommand().map_or(&matches, |(_, flags)| flags));
     os::catch_signals().map_err(Fatal::local)?;
     match Cli::from_arg_matches(&matches).map_err(Fatal::usage)?.command {
-        Command::Get(get) => get.run(&options),
-        Command::Fetch(fetch) => fetch.run(&options),
-        Command::Crawl(crawl) => crawl.run(&options),
+        Command::Get(get) => get.run(&options()?),
+        Command::Fetch(fetch) => fetch.run(&options()?),
+        Command::Crawl(crawl) => crawl.run(&options()?),
         Command::Results(results) => results.run(),
-        Command::Plan(plan) => plan.run(&options),
-        Command::Robots(robots) => robots.run(&options),
-        Command::Cache(cache) => cache.run(&options),
-        Command::Sites(sites) => sites.run(&options),
+        Command::Plan(plan) => plan.run(&options()?),
+        Command::Report(report) => report.run(),
+        Command::Robots(robots) => robots.run(&options()?),
+        Command::Cache(cache) => cache.run(&options()?),
+        Command::Sites(sites) => sites.run(&options()?),
+        Command::Tour => tour::run(),
+        Command::Completions(completions) => completions.run(),
+        Command::Man => help::man(),
     }
 }
 
 /// Leaves help and most errors to clap, but not those that quote a value: it may be a secret.
 fn parse() -> Result<ArgMatches, Fatal> {
-    definition().try_get_matches().map_err(|error| {
+    let is_brief = std::env::args_os().any(|word| word == "-h");
+    let polite = if is_brief { help::brief(definition()) } else { definition() };
+    polite.try_get_matches().map_err(|error| {
         let argument = error.get(ContextKind::InvalidArg).map(ToString::to_string);
         let argument = argument.unwrap_or_default();
         match error.kind() {

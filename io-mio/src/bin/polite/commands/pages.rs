@@ -198,7 +198,11 @@ impl Chain {
     /// The task of the present page, which is not the first.
     fn task(&self, request: Request) -> Task<()> {
         let Self { pager, first, .. } = self;
-        let label = Label { id: first.label.id.clone(), url: request.url.to_string() };
+        let label = Label {
+            url: request.url.to_string(),
+            method: request.method.clone(),
+            ..first.label.clone()
+        };
         let path = first.path.as_deref().map(|first| numbered(first, pager.page()));
         let key = first.key.map(|first| Key::of([&first.0, label.url.as_bytes()]));
         Task { request, label, path, key, ..first.clone() }

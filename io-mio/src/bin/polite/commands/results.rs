@@ -3,11 +3,10 @@
 use std::io::{BufWriter, Write};
 
 use clap::Args;
-use politeness_mio::job::Snapshot;
 
 use crate::exit::{Exit, Fatal};
 use crate::options::{JobPlace, values};
-use crate::os;
+use crate::{job, os};
 
 #[derive(Args)]
 pub struct Results {
@@ -19,10 +18,7 @@ pub struct Results {
 impl Results {
     pub fn run(self) -> Result<Exit, Fatal> {
         let mut out = BufWriter::new(os::standard_output().map_err(Fatal::output)?);
-        let written = match self.place {
-            JobPlace::Folder(folder) => Snapshot::open(&folder)?.export(&mut out)?,
-            JobPlace::Redis(job) => job.export(&mut out)?,
-        };
+        let written = job::export(&self.place, &mut out)?;
         written.and_then(|()| out.flush()).map_err(Fatal::output)?;
         Ok(Exit::Success)
     }

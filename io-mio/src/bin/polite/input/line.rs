@@ -45,7 +45,11 @@ impl<'a> Line<'a> {
             (None, Self::NOT_IN_A_LIST) => Id::None,
             (None, number) => Id::Line(number),
         };
-        Label { id, url: if self.is_json { String::new() } else { self.text.to_owned() } }
+        Label {
+            id,
+            url: if self.is_json { String::new() } else { self.text.to_owned() },
+            ..Label::default()
+        }
     }
 
     /// Refuses it, naming its place.

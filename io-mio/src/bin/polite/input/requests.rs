@@ -90,7 +90,12 @@ impl Requests {
             false => self.plain(line.text).map(|request| (request, None, None)),
         };
         match made {
-            Ok((request, path, patterns)) => Ok(Wanted { request, label, path, patterns }),
+            Ok((request, path, patterns)) => {
+                label.method = request.method.clone();
+                label.has_extras =
+                    request.has_extras() || request.settings.is_some() || path.is_some();
+                Ok(Wanted { request, label, path, patterns })
+            }
             Err(reason) => Err(line.refusal(label, &reason)),
         }
     }

@@ -3,6 +3,7 @@
 mod lines;
 mod team;
 
+use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -10,7 +11,7 @@ use foldhash::HashSet;
 use http::header::CONTENT_TYPE;
 use politeness::{Config, Failure, FailureKind, Outcome, Request, log, site_name};
 use politeness_mio::Batch;
-use politeness_mio::job::{Change, Entry, Job, JobError, Key, State, Tally};
+use politeness_mio::job::{Change, Entry, Job, JobError, Key, Snapshot, State, Tally};
 use url::Position;
 
 pub use self::lines::{LaterPage, queued_line, unfit_to_queue};
@@ -247,6 +248,14 @@ impl Balance {
         });
         [totals].into_iter().chain(later)
     }
+}
+
+/// Writes every record of a job, which may be running. The inner error is that of `out`.
+pub fn export(place: &JobPlace, out: &mut impl Write) -> Result<io::Result<()>, Fatal> {
+    Ok(match place {
+        JobPlace::Folder(folder) => Snapshot::open(folder)?.export(out)?,
+        JobPlace::Redis(job) => job.export(out)?,
+    })
 }
 
 /// Whether a request that an earlier run left in `state` is to be made.

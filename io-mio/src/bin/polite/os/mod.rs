@@ -22,3 +22,6 @@ pub fn standard_output() -> io::Result<File> {
 pub fn is_pipe(file: &File) -> bool {
     file.metadata().is_ok_and(|file| file.file_type().is_fifo() || file.file_type().is_socket())
 }
+
+/// A file that has nothing in it.
+pub const EMPTY_FILE: &str = "/dev/null";

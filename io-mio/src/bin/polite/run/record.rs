@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use encoding_rs::{Encoding, UTF_8};
-use http::{HeaderMap, header};
+use http::{HeaderMap, Method, header};
 use politeness::{Failure, Outcome, Response, log};
 use regex::bytes::Regex;
 use serde::Serialize;
@@ -20,6 +20,9 @@ pub struct Label {
     pub id: Id,
     /// The URL as it was given.
     pub url: String,
+    pub method: Method,
+    /// Whether it has a body, headers, a path or options of its own.
+    pub has_extras: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -94,14 +97,20 @@ impl Label {
 
     fn open_record(&self, out: &mut Vec<u8>) {
         match &self.id {
-            Id::None => return field(out, r#"{"url":"#, &self.url),
+            Id::None => out.push(b'{'),
             Id::Line(number) => field(out, r#"{"id":"#, number),
             Id::Json(text) => {
                 out.extend_from_slice(br#"{"id":"#);
                 out.extend_from_slice(text.as_bytes());
             }
         }
-        field(out, r#","url":"#, &self.url);
+        field(out, if matches!(self.id, Id::None) { r#""url":"# } else { r#","url":"# }, &self.url);
+        if self.method != Method::GET {
+            field(out, r#","method":"#, self.method.as_str());
+        }
+        if self.has_extras {
+            field(out, r#","has_extras":"#, &true);
+        }
     }
 }
 

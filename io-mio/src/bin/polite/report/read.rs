@@ -1,0 +1,203 @@
+//! The lines of a job, a log or a file of records, each told by what it holds.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::console::{self, counted};
+use crate::exit::Fatal;
+use crate::job;
+use crate::options::JobPlace;
+
+/// A little over the longest record that a job keeps.
+const MAX_LINE: usize = 1 << 30;
+
+/// The fields that a report needs, of a record or a line of the log.
+#[derive(Deserialize)]
+pub struct Line<'a> {
+    /// Only the log has this.
+    pub event: Option<Event>,
+    /// Only a record has this.
+    pub ok: Option<bool>,
+    #[serde(borrow)]
+    pub id: Option<&'a RawValue>,
+    #[serde(borrow, default)]
+    pub url: Cow<'a, str>,
+    pub first_url: Option<String>,
+    pub site: Option<String>,
+    pub method: Option<&'a str>,
+    #[serde(alias = "started")]
+    time: Option<&'a str>,
+    pub status: Option<u16>,
+    #[serde(alias = "outcome")]
+    pub failure: Option<Failure>,
+    pub source: Option<politeness::Source>,
+    /// How many a record had, or which one a line of the log is.
+    #[serde(default, alias = "try")]
+    pub tries: u32,
+    #[serde(default)]
+    pub bytes: u64,
+    #[serde(default, alias = "wait_ms")]
+    pub elapsed_ms: u64,
+    pub pause_ms: Option<u64>,
+    pub reason: Option<politeness::Wait>,
+    pub sent: Option<bool>,
+    #[serde(default)]
+    pub robots_txt: bool,
+    #[serde(default)]
+    pub redirect: bool,
+    #[serde(default)]
+    pub has_extras: bool,
+    #[serde(default)]
+    pub may_have_acted: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    Try,
+    CacheHit,
+    Rejected,
+    GaveUp,
+    Wait,
+    Warning,
+}
+
+#[derive(Deserialize)]
+pub struct Failure {
+    pub kind: String,
+    #[serde(default)]
+    pub message: String,
+}
+
+impl Line<'_> {
+    /// When it began, in milliseconds since 1970.
+    pub fn millis(&self) -> Option<i64> {
+        Some(self.time?.parse::<jiff::Timestamp>().ok()?.as_millisecond())
+    }
+
+    /// The URL that was asked for, before any redirect.
+    pub fn asked(&self) -> &str {
+        self.first_url.as_deref().unwrap_or(&self.url)
+    }
+
+    /// Whether a request ended well here. In the log, a rejection may follow and take that back.
+    pub fn is_success(&self) -> bool {
+        match self.event {
+            None => self.ok == Some(true),
+            Some(Event::CacheHit) => !self.redirect,
+            Some(Event::Try) if self.robots_txt || self.failure.is_some() => false,
+            Some(Event::Try) => matches!(self.status, Some(200..300 | 304)),
+            Some(_) => false,
+        }
+    }
+
+    /// The failure with which a request ended here.
+    pub fn last_failure(&self) -> Option<&Failure> {
+        self.failure.as_ref().filter(|_| matches!(self.event, None | Some(Event::GaveUp)))
+    }
+
+    fn is_ours(&self) -> bool {
+        match self.event {
+            Some(_) => self.time.is_some(),
+            None => {
+                self.ok == Some(self.failure.is_none())
+                    && (self.ok != Some(true) || !self.url.is_empty())
+            }
+        }
+    }
+}
+
+/// Shows `take` each line of `source`, and tells the user of those that are not ours.
+pub fn each_line(source: &JobPlace, take: impl FnMut(&Line<'_>)) -> Result<(), Fatal> {
+    let mut lines = Splitter { take, partial: Vec::new(), number: 0, ours: 0, foreign: (0, 0) };
+    let (name, read) = match source {
+        JobPlace::Folder(path) if !path.is_dir() => {
+            (path.display().to_string(), copy_text(path, &mut lines))
+        }
+        JobPlace::Folder(path) => (path.display().to_string(), job::export(source, &mut lines)?),
+        JobPlace::Redis(job) => (job.to_string(), job::export(source, &mut lines)?),
+    };
+    let remedy = "give the folder of a --job, a --log file, or the records that fetch printed";
+    read.and_then(|()| lines.write_all(b"\n"))
+        .map_err(|error| Fatal::Usage(format!("cannot read {name}: {error}; {remedy}")))?;
+    match (lines.ours, lines.foreign) {
+        (_, (0, _)) => {}
+        (0, _) => {
+            return Err(Fatal::Usage(format!(
+                "{name} has no line that is a record or part of a log; {remedy}, \
+                 uncompressed and with one JSON object a line"
+            )));
+        }
+        (_, (count, first)) => console::say(format_args!(
+            "{name}: skipped {} that polite did not write whole, first line {first}",
+            counted(count, "line")
+        )),
+    }
+    Ok(())
+}
+
+pub fn starts_with_json(path: &Path) -> bool {
+    let mut first = [0];
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut first)).is_ok()
+        && first == *b"{"
+}
+
+fn copy_text(path: &Path, to: &mut impl Write) -> io::Result<()> {
+    let bytes: Box<dyn Read> =
+        if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+    io::copy(&mut io::BufReader::with_capacity(256 << 10, text), to).map(drop)
+}
+
+/// Cuts what is written to it into lines, and parses them.
+struct Splitter<F> {
+    take: F,
+    partial: Vec<u8>,
+    number: u64,
+    ours: u64,
+    /// How many lines are not, and the number of the first.
+    foreign: (u64, u64),
+}
+
+impl<F: FnMut(&Line<'_>)> Splitter<F> {
+    fn parse(&mut self) {
+        self.number += 1;
+        let text = String::from_utf8_lossy(&self.partial);
+        for line in serde_json::Deserializer::from_str(&text).into_iter::<Line<'_>>() {
+            let Some(line) = line.ok().filter(Line::is_ours) else {
+                let (count, first) = self.foreign;
+                self.foreign = (count + 1, if count == 0 { self.number } else { first });
+                break;
+            };
+            self.ours += 1;
+            (self.take)(&line);
+        }
+        self.partial.clear();
+    }
+}
+
+impl<F: FnMut(&Line<'_>)> Write for Splitter<F> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let end = memchr::memchr(b'\n', bytes);
+        let piece = &bytes[..end.map_or(bytes.len(), |end| end + 1)];
+        if self.partial.len() + piece.len() > MAX_LINE {
+            return Err(io::Error::other(format!("line {} is over 1 GiB", self.number + 1)));
+        }
+        self.partial.extend_from_slice(piece);
+        if end.is_some() {
+            self.parse();
+        }
+        Ok(piece.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,130 @@
+//! Findings as text and as CSV.
+
+use std::fmt::Write as _;
+use std::time::Duration;
+
+use super::findings::{Findings, Latency, Site};
+use crate::console::{counted, escaped, size, span, table};
+
+const MOST_SITES: usize = 30;
+
+pub const COLUMNS: [&str; 9] =
+    ["Site", "Ok", "Failed", "Retries", "Median", "95%", "Shortest gap", "Pause", "Failures"];
+
+pub fn millis(time: impl Into<u64>) -> String {
+    span(Duration::from_millis(time.into()))
+}
+
+/// A gap is compared with its pause, so neither is rounded.
+fn exact(millis: u64) -> String {
+    format!("{}.{:03} s", millis / 1000, millis % 1000)
+}
+
+fn failures(site: &Site) -> String {
+    let kinds = site.outcomes.failures.iter().map(|(kind, count)| format!("{kind}: {count}"));
+    Vec::from_iter(kinds).join(", ")
+}
+
+/// A site's figures under [`COLUMNS`].
+pub fn row(site: &Site) -> [String; 9] {
+    let known = |text: Option<String>| text.unwrap_or_else(|| "-".into());
+    [
+        site.site.clone(),
+        site.outcomes.ok.to_string(),
+        site.outcomes.failed.to_string(),
+        site.outcomes.retries.to_string(),
+        known(site.latency_ms.map(|latency| millis(latency.median))),
+        known(site.latency_ms.map(|latency| millis(latency.p95))),
+        known(site.shortest_gap_ms.map(exact)),
+        known(site.pause_ms.map(exact)),
+        failures(site),
+    ]
+}
+
+/// The whole run in a few sentences.
+pub fn summary(findings: &Findings) -> Vec<String> {
+    let Findings { total, sent, sites, period, .. } = findings;
+    let cached = (total.cached > 0).then(|| format!(" ({} from the cache)", total.cached));
+    let sent = sent.map(|sent| format!("{} sent, ", counted(sent, "request")));
+    let mut lines = vec![format!(
+        "{} ok{}, {} failed, on {}; {}{} retried, {}.",
+        total.ok,
+        cached.unwrap_or_default(),
+        total.failed,
+        counted(sites.len() as u64, "site"),
+        sent.unwrap_or_default(),
+        total.retries,
+        size(total.bytes),
+    )];
+    let length = millis(period.1.abs_diff(period.0));
+    lines.extend(findings.started.iter().map(|start| format!("From {start}, for {length}.")));
+    lines.extend(findings.latency_ms.map(|Latency { median, p95, max }| {
+        let [median, p95, max] = [median, p95, max].map(millis);
+        format!("Latency: median {median}, 95% within {p95}, longest {max}.")
+    }));
+    lines.push(match (findings.sent, sites.iter().map(|site| site.too_soon).sum()) {
+        (None, _) => {
+            "Gaps are between first tries. For every try and its pause, add the run's --log file."
+                .into()
+        }
+        (_, 0) => "No request was sent before its pause was over.".into(),
+        (_, count) => format!(
+            "{} came before the pause was over, as when runs do not share turns or a clock is set.",
+            counted(count, "request")
+        ),
+    });
+    lines
+}
+
+pub fn text(findings: &Findings) -> String {
+    let mut text = summary(findings).join("\n") + "\n";
+    if !findings.kinds.is_empty() {
+        let row = |kind: &super::findings::Kind| {
+            [kind.kind.clone(), kind.count.to_string(), kind.example.clone()]
+        };
+        let _ = write!(
+            text,
+            "\n{}",
+            table(["FAILURE", "COUNT", "SUCH AS"], findings.kinds.iter().map(row))
+        );
+    }
+    if !findings.sites.is_empty() {
+        let head = COLUMNS.map(str::to_uppercase);
+        let rows = findings.sites.iter().take(MOST_SITES).map(row);
+        let _ = write!(text, "\n{}", table(head.each_ref().map(String::as_str), rows));
+    }
+    if let Some(more @ 1..) = findings.sites.len().checked_sub(MOST_SITES) {
+        let _ = writeln!(text, "and {}; --format csv has all", counted(more as u64, "more site"));
+    }
+    text
+}
+
+pub fn csv(findings: &Findings) -> csv::Result<Vec<u8>> {
+    let mut file = Vec::new();
+    let mut out = csv::Writer::from_writer(&mut file);
+    let head = "site ok cached failed retries bytes median_ms p95_ms max_ms shortest_gap_ms \
+                pause_ms too_soon failures";
+    out.write_record(head.split(' '))?;
+    for site in &findings.sites {
+        let (outcomes, latency) = (&site.outcomes, site.latency_ms);
+        out.serialize((
+            inert(&site.site),
+            [outcomes.ok, outcomes.cached, outcomes.failed, outcomes.retries, outcomes.bytes],
+            [latency.map(|of| of.median), latency.map(|of| of.p95), latency.map(|of| of.max)],
+            [site.shortest_gap_ms, site.pause_ms, Some(site.too_soon)],
+            inert(&failures(site)),
+        ))?;
+    }
+    out.flush()?;
+    drop(out);
+    Ok(file)
+}
+
+/// `text`, such that no spreadsheet takes any of it for a formula, even one that splits at `;`.
+fn inert(text: &str) -> String {
+    let parts = Vec::from_iter(escaped(text).to_string().split(';').map(|part| {
+        let start = part.trim_start_matches([' ', '"']);
+        if start.starts_with(['=', '+', '-', '@']) { format!("'{part}") } else { part.to_owned() }
+    }));
+    parts.join(";")
+}
