@@ -17,6 +17,7 @@ mod plans;
 mod progress;
 mod proxies;
 mod real_servers;
+mod recipes;
 mod records;
 mod redis_jobs;
 mod rendering;
