@@ -162,11 +162,11 @@ fn a_mirror_keeps_the_pause_that_was_set_for_the_name_it_mirrors() {
 #[test]
 fn the_adaptive_pause_follows_latency_and_never_goes_below_the_pause() {
     let mut world = World::new(|config| config.limits.adaptive = Some(true));
-    world.on("a.test/", [ok("").after(8.0), ok("")]);
+    world.on("a.test/", [ok("").after(4.0), ok("")]);
     world.get("a.test/ a.test/ a.test/ a.test/ a.test/ a.test/ a.test/ a.test/").until(9.0);
     assert_eq!(world.reason, Wait::Adaptive);
     let times = world.run().times();
-    assert_eq!(times[..5], [0.0, 16.0, 22.0, 26.5, 29.875]);
+    assert_eq!(times[..5], [0.0, 12.0, 18.0, 22.5, 25.875]);
     assert_eq!(secs(times[7]) - secs(times[6]), secs(2.0));
 }
 

@@ -21,7 +21,7 @@ fn a_site_tells_its_pause_latency_and_next_turn() {
     let mut world = World::with_robots(|_| {});
     world.on("a.test/robots.txt", [ok("User-agent: *\nCrawl-delay: 9").after(1.0)]);
     let site = world.get("a.test/").until(2.0).door.site("a.test").unwrap();
-    assert_eq!((site.pause, site.latency), (secs(9.0), secs(0.5)));
+    assert_eq!((site.pause, site.latency), (secs(9.0), secs(1.0)));
     assert_eq!(site.next_turn, Some((moment(10.0), Wait::CrawlDelay)));
 }
 
