@@ -153,7 +153,10 @@ fn each_budget_ends_a_crawl_and_is_named() {
     };
     assert_eq!(run("--max-depth 3", 0, "1 past --max-depth"), 4);
     assert_eq!(run("--max-pages 3", 3, "by --max-pages, with 1 request left"), 3);
-    assert_eq!(run("--max-requests 3", 3, "by --max-requests, with 1 request left"), 2);
+    assert_eq!(
+        run("--max-requests 3 --shared off", 3, "by --max-requests, with 1 request left"),
+        2
+    );
     assert_eq!(run("--max-time 0.2 --pause 1h", 3, "by --max-time, with 1 request left"), 0);
     assert_eq!(run("--trap-limit 10", 0, "1 cut as a trap"), 62);
 }
