@@ -245,6 +245,9 @@ impl Caller {
             Question::Follow(_) => Answer::Follow(!one_in(&mut stage.rng, 5)),
             Question::AboutToAct => Answer::GoAhead,
         };
+        if matches!(question, Question::Credentials(_) | Question::AboutToAct) {
+            stage.see(Seen::Awaited(id));
+        }
         let task = Task::Answer(id, ticket, answer);
         match question {
             Question::Judge { response, tries: 1.. } if stage.strikes(Fault::DependentVerdict) => {

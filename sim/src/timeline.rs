@@ -25,6 +25,7 @@ impl Display for Seen {
                 write!(f, ", cache {:?}, to {:.30}", want.cache, format!("{:?}", want.destination))
             }
             Self::Cancelled(id) => write!(f, "caller  r{id} cancelled"),
+            Self::Awaited(id) => write!(f, "caller  r{id} keeps its site waiting"),
             Self::Answered(id) => write!(f, "caller  r{id} question answered"),
             Self::Rejected(id) => write!(f, "caller  r{id} response rejected"),
             Self::Sink(id, SinkStep::Data(data)) => {

@@ -46,6 +46,9 @@ pub enum Seen {
     Wanted(u64, Box<Want>),
     /// The caller cancelled this request.
     Cancelled(u64),
+    /// The caller was asked something about this request that its whole site may wait for: a
+    /// password, or to note that it is about to act.
+    Awaited(u64),
     /// The caller answered a question about this request, other than with a rejection.
     Answered(u64),
     /// The caller's verdict was against this request's response.
@@ -71,7 +74,7 @@ pub enum Seen {
     LookedUp {
         /// The name.
         host: String,
-        /// Whether an address came at once.
+        /// Whether its address came at once, with no dead one before it.
         smooth: bool,
     },
     /// The sender began to make this connection to this host.

@@ -39,6 +39,7 @@ faults! {
     Crash 0.01 "A machine crashes, to restart later.",
     SlowLookup 0.3 "A lookup is slow.",
     FailedLookup 0.15 "A lookup fails.",
+    DeadAddress 0.2 "The first of a name's addresses never answers.",
     SlowHandshake 0.3 "A handshake is slow.",
     FailedHandshake 0.15 "A handshake fails.",
     ProxyRefusal 0.15 "A proxy refuses.",

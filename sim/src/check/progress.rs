@@ -97,12 +97,15 @@ impl<'a> Excuses<'a> {
         let mut excuses =
             Self { general: Vec::new(), dial_failures: BTreeMap::new(), common_failure: None };
         let (mut dials, mut in_flight) = (BTreeMap::new(), 0usize);
+        let (mut paused, mut awaited) = (false, BTreeSet::new());
         for (at, seen) in index.events() {
-            if dials.len() + in_flight >= index.terms.concurrency {
+            if paused || !awaited.is_empty() || dials.len() + in_flight >= index.terms.concurrency {
                 excuses.general.push(at);
             }
             match seen {
-                Seen::Resumed | Seen::Answered(_) | Seen::Cancelled(_) => excuses.general.push(at),
+                Seen::Paused | Seen::Resumed => paused = *seen == Seen::Paused,
+                Seen::Awaited(id) => _ = awaited.insert(id),
+                Seen::Answered(id) | Seen::Finished(id, _) => _ = awaited.remove(id),
                 Seen::LookedUp { smooth: false, .. } => {
                     _ = excuses.common_failure.get_or_insert(at)
                 }

@@ -3,9 +3,9 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::future::poll_fn;
+use std::future::{pending, poll_fn};
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -27,6 +27,8 @@ use crate::caller::{Caller, Jar};
 use crate::stage::{Agenda, Stage};
 use crate::world::{Script, ticks};
 use crate::{Fault, Seen};
+
+const DEAD_ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::new(203, 0, 113, 255));
 
 pub async fn run(shared: Rc<Shared>, script: Script, seed: u64) -> turmoil::Result {
     let door = Politeness::new(script.config.clone(), seed).with_cookies(Box::<Jar>::default());
@@ -176,13 +178,14 @@ impl Driver {
     fn look_up(&mut self, stage: &mut Stage, id: LookupId, name: &Arc<str>) {
         let answer = match self.shared.servers.borrow().lookup(name) {
             _ if stage.strikes(Fault::FailedLookup) => Err(LookupError::Temporary),
+            Some(address) if stage.strikes(Fault::DeadAddress) => Ok(vec![DEAD_ADDRESS, address]),
             Some(address) => Ok(vec![address]),
             None => Err(LookupError::Unknown),
         };
         let delay = stage.delay(Fault::SlowLookup, 25);
         stage.see(Seen::LookedUp {
             host: name.to_string(),
-            smooth: answer.is_ok() && delay.is_zero(),
+            smooth: answer.as_ref().is_ok_and(|addresses| addresses.len() == 1) && delay.is_zero(),
         });
         self.agenda.add(stage.now + delay, Later::Tell(NetEvent::Resolved(id, answer)));
     }
@@ -193,9 +196,13 @@ impl Driver {
         let site = servers.web.sites.iter().find(|(_, site)| site.address == address.ip());
         stage
             .see(Seen::Dialed(id, site.map_or_else(|| address.to_string(), |site| site.0.clone())));
+        let state = State::Connecting(match address.ip() {
+            DEAD_ADDRESS => Box::pin(pending()),
+            live => Box::pin(TcpStream::connect(machine_of(live))),
+        });
         let socket = Socket {
             line: Rc::new(RefCell::new(Line::new(id, address))),
-            state: State::Connecting(Box::pin(TcpStream::connect(machine_of(address.ip())))),
+            state,
             shaking_hands: false,
             reading: true,
         };

@@ -89,7 +89,11 @@ pub fn generate(rng: &mut Rng, web: &Web, config: Config, terms: &mut Terms) -> 
         errand.want.certain = true;
         errand
     });
-    let transport = TransportConfig::default();
+    let mut transport = TransportConfig::default();
+    if one_in(rng, 10) {
+        transport.max_connections = rng.usize(1..=2);
+        terms.concurrency = terms.concurrency.min(transport.max_connections);
+    }
     Script {
         config,
         transport,
