@@ -24,7 +24,11 @@ use crate::{Fault, Message, Run, Seen, World};
 /// If the door calls one of the loop's events a misuse.
 pub fn run(world: &World) -> Run {
     let script = &world.scripts[0];
-    let door = Politeness::new(script.config.clone(), world.seed);
+    // With no transport to count sockets, the door's own limit stands in for that one.
+    let mut config = script.config.clone();
+    let sockets = script.transport.max_connections.try_into();
+    config.concurrency = config.concurrency.min(sockets.unwrap_or(config.concurrency));
+    let door = Politeness::new(config, world.seed);
     let mut direct = Direct {
         door: door.with_cookies(Box::<Jar>::default()),
         caller: Caller::new(script.clone()),

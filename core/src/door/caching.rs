@@ -326,10 +326,14 @@ impl Politeness {
             .as_mut()
             .map(|caching| std::mem::take(&mut caching.chain))
             .unwrap_or_default();
+        let mut written = Vec::new();
+        if last.is_none() && !entries.is_empty() {
+            // The page came from the cache, and must stay there.
+            written.push(self.key(slot, &self.given_headers(slot)));
+        }
         entries.extend(last);
         // From the end, so that no stored redirect ever leads nowhere, and a page that redirected
         // to itself is stored as what it became.
-        let mut written = Vec::new();
         for entry in entries.into_iter().rev() {
             if written.contains(&entry.key) {
                 continue;

@@ -21,7 +21,7 @@ pub fn check(index: &Index, findings: &mut Findings) {
 }
 
 fn retries(terms: &Terms, job: &Job, exchanges: &[&Exchange], findings: &mut Findings) {
-    let failures = failures(job, exchanges);
+    let failures = failures(terms, job, exchanges);
     let max_tries = job.want.max_tries.unwrap_or(terms.max_tries);
     let starts = exchanges.iter().map(|exchange| exchange.written).chain(job.unsent.clone());
     for start in starts {
@@ -42,7 +42,7 @@ fn retries(terms: &Terms, job: &Job, exchanges: &[&Exchange], findings: &mut Fin
 }
 
 /// When each counted try of `job` failed, and the wait that the server named.
-fn failures(job: &Job, exchanges: &[&Exchange]) -> Vec<(At, Option<Duration>)> {
+fn failures(terms: &Terms, job: &Job, exchanges: &[&Exchange]) -> Vec<(At, Option<Duration>)> {
     let mut failures: Vec<_> = job.unsent.iter().map(|at| (*at, None)).collect();
     let mut repeated = false;
     for (place, exchange) in exchanges.iter().enumerate() {
@@ -53,7 +53,9 @@ fn failures(job: &Job, exchanges: &[&Exchange]) -> Vec<(At, Option<Duration>)> {
         // Bytes that are no answer show a kept connection to be stale as well as its end does.
         let unanswered = exchange.first_byte.map_or(exchange.dropped, |_| exchange.reply.is_none());
         let stale = exchange.reused && unanswered && !repeated;
-        repeated = stale;
+        // A later exchange may belong to a new try, after a repeat that never connected.
+        let soon = |next: &&Exchange| next.written.time < exchange.written.time + terms.backoff;
+        repeated = stale && next.is_some_and(soon);
         failures.extend(match exchange.heard() {
             Some((at, reply)) if matches!(reply.status.as_u16(), 429 | 500 | 502..=504) => {
                 Some((at, retry_after(reply)))

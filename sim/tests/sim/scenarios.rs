@@ -115,3 +115,21 @@ fn a_declined_redirect_to_itself_is_not_cached() {
     let events = declined.next().expect("the caller declines one redirect in five").events;
     assert!(!events.iter().any(|(_, seen)| matches!(seen, Seen::CacheWrite(..))));
 }
+
+#[test]
+fn a_redirect_to_itself_does_not_replace_the_page_that_another_request_stored() {
+    let online = (CacheMode::Use, Mode::Use);
+    let mut world =
+        in_turn("http://a.test/cookie/1", &[online, online, (CacheMode::Only, Mode::Only)]);
+    // Both are redirected at once, and the second then finds what the first has stored.
+    world.scripts[0].errands[1].0 = Duration::ZERO;
+    errand(&mut world, 1).request.asks.follow = true;
+    world.weather = Weather { odds: [(Fault::LateAnswer, 1.0)].into(), until: SECOND * 70 };
+    let config = &mut world.scripts[0].config;
+    (config.defaults.pause, config.limits.per_host) = (Some(Duration::ZERO), 2.try_into().ok());
+    let traces = (0..20).map(|seed| direct::run(&World { seed, ..world.clone() }).trace);
+    let met: Vec<_> =
+        traces.filter(|trace| ending(trace, 2) == Some((200, Source::Cache))).collect();
+    assert!(!met.is_empty());
+    assert!(met.iter().all(|trace| ending(trace, 3) == Some((200, Source::Cache))));
+}
