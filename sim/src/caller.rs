@@ -17,7 +17,7 @@ use crate::stage::{Agenda, Stage, epoch};
 use crate::trace::{host, origin};
 use crate::world::plan::{entitled, password};
 use crate::world::{Errand, Script, TICK, one_in, ticks};
-use crate::{End, Fault, Reply, Seen, SinkStep, Source};
+use crate::{End, Fault, Reply, Seen, SinkStep, Source, Want};
 
 /// Requests that are made for the sake of a verdict get ids from here up.
 const EXTRA_IDS: u64 = 1 << 32;
@@ -41,6 +41,8 @@ pub struct Caller {
     unfinished: BTreeSet<u64>,
     /// Answers that wait for the end of another request, by that request's id.
     withheld: BTreeMap<u64, Task>,
+    /// In a process that may crash, the unfinished requests that its door has.
+    handed_in: Option<BTreeMap<u64, Want>>,
     paused: bool,
     wall_start: std::time::SystemTime,
     cache: MemoryCache,
@@ -52,6 +54,7 @@ impl Caller {
     pub fn new(script: Script) -> Self {
         let mut caller = Self {
             agenda: Agenda::new(),
+            handed_in: script.config.shared.then(BTreeMap::new),
             spider: script.tour.map(|tour| Spider::new(tour, script.config)),
             closing: script.closing,
             backlog: script.backlog.then(BTreeMap::new),
@@ -77,6 +80,19 @@ impl Caller {
     fn plan(&mut self, time: Duration, errand: Errand) {
         self.unfinished.insert(errand.id);
         self.agenda.add(time, Task::Begin(errand.into()));
+    }
+
+    /// The door is gone. Its requests count as cancelled, and the next door gets them anew.
+    pub fn start_again(&mut self, stage: &mut Stage) {
+        for (id, want) in self.handed_in.as_mut().map(std::mem::take).unwrap_or_default() {
+            let end = End::Failure { kind: "cancelled".into(), message: "by a crash".into() };
+            stage.see(Seen::Cancelled(id));
+            stage.see(Seen::Finished(id, end.into()));
+            self.unfinished.remove(&id);
+            let errand =
+                Errand::new(EXTRA_IDS + stage.serial(), want.method.clone(), want.url.clone());
+            self.plan(stage.now, Errand { want, ..errand });
+        }
     }
 
     /// Both clocks, as this machine reads them.
@@ -128,6 +144,7 @@ impl Caller {
                 if !want.certain && stage.strikes(Fault::Cancellation) {
                     self.agenda.add(stage.now + ticks(&mut stage.rng, 0, 25), Task::Cancel(id));
                 }
+                self.handed_in.iter_mut().for_each(|open| _ = open.insert(id, want.clone()));
                 stage.see(Seen::Wanted(id, want.into()));
                 Event::Wanted(RequestId(id), request)
             }
@@ -214,6 +231,7 @@ impl Caller {
         };
         stage.see(Seen::Finished(id, end.into()));
         self.unfinished.remove(&id);
+        self.handed_in.iter_mut().for_each(|open| _ = open.remove(&id));
         if let Some(answer) = self.withheld.remove(&id) {
             self.agenda.add(stage.now, answer);
         }

@@ -22,17 +22,21 @@ struct Options {
     /// Drive the door alone, without the transport and the network
     #[arg(long)]
     direct: bool,
+    /// Run several fetchers that share a store of turns
+    #[arg(long, conflicts_with = "direct")]
+    shared: bool,
 }
 
 fn main() -> io::Result<ExitCode> {
     let options = Options::parse();
     let runner: fn(&World) -> Run = if options.direct { direct::run } else { net::run };
+    let world: fn(u64) -> World = if options.shared { World::crowd } else { World::generate };
     let out = &mut io::stdout().lock();
     let kept = match options.seed {
-        Some(seed) => replay(out, &runner(&World::generate(seed)))?,
+        Some(seed) => replay(out, &runner(&world(seed)))?,
         None => {
             let seeds = options.from..options.from.saturating_add(options.seeds);
-            summarise(out, &sweep(seeds, runner), &options)?
+            summarise(out, &sweep(seeds, world, runner), &options)?
         }
     };
     Ok(if kept { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -64,7 +68,11 @@ fn summarise(out: &mut impl Write, sweep: &Sweep, options: &Options) -> io::Resu
     }
     writeln!(out, "Endings")?;
     sweep.endings.iter().try_for_each(|(name, count)| writeln!(out, "{count:>10}  {name}"))?;
-    let flag = if options.direct { " --direct" } else { "" };
+    let flag = match options {
+        Options { direct: true, .. } => " --direct",
+        Options { shared: true, .. } => " --shared",
+        _ => "",
+    };
     for (seed, complaint) in &sweep.failures {
         writeln!(out, "{complaint}\n    cargo run -p politeness-sim -- --seed {seed}{flag}")?;
     }

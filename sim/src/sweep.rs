@@ -19,13 +19,13 @@ pub struct Sweep {
 }
 
 /// Runs and checks the world of each seed, on all cores.
-pub fn sweep(seeds: Range<u64>, runner: fn(&World) -> Run) -> Sweep {
+pub fn sweep(seeds: Range<u64>, world: fn(u64) -> World, runner: fn(&World) -> Run) -> Sweep {
     let (seeds, total) = (Mutex::new(seeds), Mutex::new(Sweep::default()));
     let next = || seeds.lock().ok()?.next();
     let work = || {
         while let Some(seed) = next() {
             let judged = panic::catch_unwind(|| {
-                let run = runner(&World::generate(seed));
+                let run = runner(&world(seed));
                 (check::all(&run.trace).first().map(ToString::to_string), run)
             });
             let mut total = total.lock().expect("nothing panics under the lock");

@@ -30,6 +30,8 @@ pub struct Terms {
     pub allow_private: bool,
     /// How late the loop may be for a turn that has come.
     pub lateness: Duration,
+    /// How long word of a hold may take to reach the other processes that share a site.
+    pub hold_lag: Duration,
 }
 
 /// The budget of one site.
@@ -89,6 +91,7 @@ impl Terms {
             secrets: Vec::new(),
             allow_private: false,
             lateness: Duration::from_secs(1),
+            hold_lag: Duration::from_secs(1),
         }
     }
 

@@ -70,6 +70,10 @@ pub enum Seen {
     /// A line of the log, with all its fields.
     Logged(String),
 
+    /// Where several processes share turns: this connection is of this process.
+    Owned(u64, u64),
+    /// One of those processes or their store crashed, froze, or was slow or out of reach.
+    SharingFaltered,
     /// The sender looked a name up.
     LookedUp {
         /// The name.

@@ -64,6 +64,13 @@ faults! {
     SlowCacheWrite 0.25 "A cache write is slow, and holds up the reads behind it.",
     FailedCacheWrite 0.1 "A cache write fails, and the door is not told.",
     LostCacheWrite 0.05 "A cache write is lost, with those that follow it for a while.",
+    ClockDrift 0.7 "A machine's clock runs a few percent slow.",
+    FetcherCrash 0.008 "A fetcher is killed, to start again later.",
+    FetcherStall 0.01 "A fetcher freezes for less than a lease.",
+    SlowStore 0.04 "The store of turns is slow to answer.",
+    LostStoreReply 0.015 "An answer from the store of turns is lost.",
+    StoreOutage 0.015 "The store of turns cannot be reached for a while.",
+    StoreRestart 0.015 "The store of turns comes back empty, or with old data.",
 }
 
 /// Which faults a world has, and for how long.
@@ -79,9 +86,25 @@ impl Weather {
     /// Each world gets only some of the faults: all at once, the blunt ones would hide the subtle.
     pub(crate) fn generate(rng: &mut Rng) -> Self {
         let share = pick(rng, &[0.0, 0.1, 0.25, 0.25, 0.5, 0.9]);
-        let strike = |fault: &Fault| {
-            (rng.f32() < share).then(|| (*fault, fault.usual_odds() * pick(rng, &[0.5, 1.0, 2.5])))
-        };
-        Self { odds: Fault::ALL.iter().filter_map(strike).collect(), until: ticks(rng, 20, 100) }
+        let mut weather = Self::default();
+        weather.add(rng, Fault::ALL.iter().copied().filter(|f| *f < Fault::ClockDrift), share);
+        weather.until = ticks(rng, 20, 100);
+        weather
+    }
+
+    /// Adds about that `share` of `faults`.
+    pub(crate) fn add(&mut self, rng: &mut Rng, faults: impl Iterator<Item = Fault>, share: f32) {
+        for fault in faults {
+            if rng.f32() < share {
+                self.odds.insert(fault, fault.usual_odds() * pick(rng, &[0.5, 1.0, 2.5]));
+            }
+        }
+    }
+}
+
+impl Fault {
+    /// Those that only fetchers with a shared store meet.
+    pub fn of_sharing() -> impl Iterator<Item = Self> {
+        Self::ALL.iter().copied().filter(|fault| *fault >= Self::ClockDrift)
     }
 }

@@ -16,7 +16,7 @@ pub fn check(index: &Index, findings: &mut Findings) {
         }
     }
     for (_, exchanges) in index.sites() {
-        holds(index.terms, &exchanges, findings);
+        holds(index, &exchanges, findings);
     }
 }
 
@@ -55,7 +55,8 @@ fn failures(terms: &Terms, job: &Job, exchanges: &[&Exchange]) -> Vec<(At, Optio
         let stale = exchange.reused && unanswered && !repeated;
         // A later exchange may belong to a new try, after a repeat that never connected.
         let soon = |next: &&Exchange| next.written.time < exchange.written.time + terms.backoff;
-        repeated = stale && next.is_some_and(soon);
+        repeated =
+            stale && next.is_some_and(soon) && !job.unsent.iter().any(|at| exchange.written < *at);
         failures.extend(match exchange.heard() {
             Some((at, reply)) if matches!(reply.status.as_u16(), 429 | 500 | 502..=504) => {
                 Some((at, retry_after(reply)))
@@ -96,15 +97,29 @@ fn acts_once(job: &Job, exchanges: &[&Exchange], findings: &mut Findings) {
     }
 }
 
-fn holds(terms: &Terms, exchanges: &[&Exchange], findings: &mut Findings) {
+/// How long one falter of sharing can keep news from the store.
+const FALTER: Duration = Duration::from_secs(4);
+
+fn holds(index: &Index, exchanges: &[&Exchange], findings: &mut Findings) {
+    let terms = index.terms;
     for asking in exchanges {
         let Some((read, reply)) = asking.heard() else { continue };
         let wait = match reply.status.as_u16() {
             429 | 503 => retry_after(reply).unwrap_or(terms.backoff.min(terms.max_backoff)),
             _ => spent_quota(reply).unwrap_or_default(),
         };
-        let next = exchanges.get(exchanges.partition_point(|next| next.written < read));
-        if let Some(next) = next.filter(|next| next.written.time - read.time < wait) {
+        // Another process hears of it through the store, if that works, and only of a 429 or 503.
+        let knows = |next: &&&Exchange| {
+            let in_the_way = |at: &At| read.time < at.time + FALTER && *at < next.written;
+            next.process == asking.process
+                || (matches!(reply.status.as_u16(), 429 | 503)
+                    && read.time + terms.hold_lag < next.began.time
+                    && !index.falters.iter().any(in_the_way))
+        };
+        let later = &exchanges[exchanges.partition_point(|next| next.written < read)..];
+        if let Some(next) =
+            later.iter().take_while(|next| next.written.time - read.time < wait).find(knows)
+        {
             findings
                 .add(next.written, format!("{next} fell in the {wait:?} that {asking} asked for"));
         }

@@ -26,6 +26,7 @@ pub struct Exchange<'a> {
     /// When its connection was dialed or, on a kept one, when it was written.
     pub began: At,
     pub reused: bool,
+    pub process: u64,
     pub written: At,
     pub received: Option<At>,
     pub address: Option<IpAddr>,
@@ -85,7 +86,10 @@ pub struct Index<'a> {
     /// In order of writing.
     pub exchanges: Vec<Exchange<'a>>,
     pub jobs: BTreeMap<u64, Job<'a>>,
+    /// When sharing faltered.
+    pub falters: Vec<At>,
     sites: BTreeMap<&'a str, Vec<usize>>,
+    owners: BTreeMap<u64, u64>,
 }
 
 impl<'a> Index<'a> {
@@ -95,13 +99,17 @@ impl<'a> Index<'a> {
             terms: &trace.terms,
             exchanges: Vec::new(),
             jobs: BTreeMap::new(),
+            falters: Vec::new(),
             sites: BTreeMap::new(),
+            owners: BTreeMap::new(),
         };
         let (mut dials, mut used, mut places) = (BTreeMap::new(), BTreeSet::new(), BTreeMap::new());
         for (at, seen) in index.events() {
             match seen {
                 Seen::Wanted(id, want) => index.add_job(at, *id, want),
                 Seen::Dialed(connection, _) => _ = dials.insert(*connection, at),
+                Seen::Owned(connection, process) => _ = index.owners.insert(*connection, *process),
+                Seen::SharingFaltered => index.falters.push(at),
                 Seen::Abandoned(connection) => _ = dials.remove(connection),
                 Seen::Written(id, message) => {
                     places.insert(*id, index.exchanges.len());
@@ -146,6 +154,7 @@ impl<'a> Index<'a> {
             origin: origin(&message.url),
             began,
             reused,
+            process: self.owners.get(&message.connection).copied().unwrap_or_default(),
             written: at,
             received: None,
             address: None,

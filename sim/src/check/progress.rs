@@ -68,6 +68,9 @@ fn turns(
                 findings.add(exchange.began, message);
             }
         }
+        if let Some(wanted) = first_of_job(exchange) {
+            served_in_order(index, &exchanges[..place], exchange, wanted, findings);
+        }
         let robots_moved = exchange.message.request.is_none() && exchange.location().is_some();
         let has_quota = exchange.reply.is_some_and(|reply| {
             reply.headers.keys().any(|name| name.as_str().contains("ratelimit"))
@@ -81,13 +84,37 @@ fn turns(
     }
 }
 
+/// Processes that share a site's turn get it in order: once one has had time to join the line, no
+/// other goes more than twice before it (for the turn that it has, and from its place ahead).
+fn served_in_order(
+    index: &Index,
+    earlier: &[&Exchange],
+    exchange: &Exchange,
+    wanted: At,
+    findings: &mut Findings,
+) {
+    let since_own = earlier.iter().rev().take_while(|other| other.process != exchange.process);
+    let own = earlier.iter().rfind(|other| other.process == exchange.process);
+    let ready = own.and_then(|own| own.ended).unwrap_or_default().max(wanted);
+    let mut turns = BTreeMap::<_, u32>::new();
+    for other in since_own.filter(|other| other.began.time > ready.time + index.terms.lateness) {
+        *turns.entry(other.process).or_default() += 1;
+    }
+    if let Some(most) = turns.into_values().max().filter(|most| *most > 2) {
+        findings.add(
+            exchange.began,
+            format!("{exchange} waited while another process went {most} times"),
+        );
+    }
+}
+
 /// The reasons to wait that lie outside a site's own pace.
 struct Excuses<'a> {
     /// Each moment up to which the caller, or a full house, may have held everything up.
     general: Vec<At>,
     /// When a connection for each site was first given up.
     dial_failures: BTreeMap<&'a str, At>,
-    /// When something first faltered that any site may depend on: the resolver, or a proxy.
+    /// When something first faltered that any site may depend on: the resolver, a proxy, a store.
     common_failure: Option<At>,
 }
 
@@ -106,7 +133,7 @@ impl<'a> Excuses<'a> {
                 Seen::Paused | Seen::Resumed => paused = *seen == Seen::Paused,
                 Seen::Awaited(id) => _ = awaited.insert(id),
                 Seen::Answered(id) | Seen::Finished(id, _) => _ = awaited.remove(id),
-                Seen::LookedUp { smooth: false, .. } => {
+                Seen::LookedUp { smooth: false, .. } | Seen::SharingFaltered => {
                     _ = excuses.common_failure.get_or_insert(at)
                 }
                 Seen::Dialed(connection, name) => _ = dials.insert(*connection, name),

@@ -4,85 +4,124 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::future::{pending, poll_fn};
-use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
-use politeness::transport::{
-    ConnId, Ending, LookupError, LookupId, NetAction, NetEvent, Transport,
-};
-use politeness::{Fetcher, Moment, Politeness, Task};
-use tokio::io::{AsyncRead, ReadBuf};
+use politeness::share::{Call, CallId};
+use politeness::transport::{ConnId, LookupError, LookupId, NetAction, NetEvent, Transport};
+use politeness::{Event, Fetcher, Moment, Now, Politeness, Task};
 use turmoil::net::TcpStream;
 
+use super::socket::{Socket, State};
+use super::store::next_opening;
 use super::tap::Line;
-use super::wire::{ALERT, HANDSHAKE};
+use super::wire::HANDSHAKE;
 use super::{Shared, machine_of};
 use crate::caller::{Caller, Jar};
-use crate::stage::{Agenda, Stage};
+use crate::stage::{Agenda, Clock, Stage};
 use crate::world::{Script, ticks};
 use crate::{Fault, Seen};
 
 const DEAD_ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::new(203, 0, 113, 255));
 
 pub async fn run(shared: Rc<Shared>, script: Script, seed: u64) -> turmoil::Result {
-    let door = Politeness::new(script.config.clone(), seed).with_cookies(Box::<Jar>::default());
-    let mut driver = Driver {
-        fetcher: Fetcher::new(door, Transport::new(script.transport.clone(), seed)),
-        caller: Caller::new(script),
-        shared: shared.clone(),
-        sockets: BTreeMap::new(),
-        agenda: Agenda::new(),
-        alarm: None,
-    };
-    while !driver.caller.is_done() {
-        if !driver.act_on_time(&mut shared.stage())? {
-            driver.wait().await;
+    let mut driver = Driver::start(&shared, &script, seed, Caller::new(script.clone()));
+    // A process that ends in good order first makes its last calls to the store.
+    while !driver.caller.is_done() || (script.config.shared && driver.agenda.next_time().is_some())
+    {
+        if driver.act_on_time(&mut shared.stage())? {
+            continue;
         }
+        let crashes = shared.strikes(Fault::FetcherCrash);
+        if !crashes && !shared.strikes(Fault::FetcherStall) {
+            driver.wait().await;
+            continue;
+        }
+        shared.stage().see(Seen::SharingFaltered);
+        if crashes {
+            let Driver { sockets, mut caller, .. } = driver;
+            sockets.into_values().for_each(|socket| socket.close(&mut shared.stage()));
+            caller.start_again(&mut shared.stage());
+            driver = Driver::start(&shared, &script, seed, caller);
+        }
+        let now = turmoil::elapsed();
+        let back = next_opening(now + ticks(&mut shared.stage().rng, 0, 30));
+        tokio::time::sleep(back - now).await;
     }
     Ok(())
 }
 
+/// One life of a process.
 struct Driver {
+    process: u64,
     fetcher: Fetcher,
     caller: Caller,
+    clock: Clock,
     shared: Rc<Shared>,
     sockets: BTreeMap<ConnId, Socket>,
     agenda: Agenda<Later>,
     /// When the fetcher asked to be polled, and when it will be.
     alarm: Option<(Moment, Duration)>,
+    /// When the store's latest answer arrives. None overtakes another.
+    last_reply: Duration,
 }
 
 enum Later {
     Tell(NetEvent),
     Send(ConnId, Bytes),
-}
-
-struct Socket {
-    line: Rc<RefCell<Line>>,
-    state: State,
-    shaking_hands: bool,
-    reading: bool,
-}
-
-enum State {
-    Connecting(Pin<Box<dyn Future<Output = io::Result<TcpStream>>>>),
-    Open(TcpStream),
-    Ended,
+    Call(CallId, Box<Call>),
+    Reply(Box<Event>),
 }
 
 impl Driver {
+    fn start(shared: &Rc<Shared>, script: &Script, seed: u64, caller: Caller) -> Self {
+        let stage = &mut shared.stage();
+        let process = stage.serial();
+        let seed = seed.wrapping_add(process);
+        let door = Politeness::new(script.config.clone(), seed).with_cookies(Box::<Jar>::default());
+        Self {
+            process,
+            fetcher: Fetcher::new(door, Transport::new(script.transport.clone(), seed)),
+            caller,
+            clock: Clock::unsteady(stage),
+            shared: shared.clone(),
+            sockets: BTreeMap::new(),
+            agenda: Agenda::new(),
+            alarm: None,
+            last_reply: Duration::ZERO,
+        }
+    }
+
+    fn now(&self, stage: &Stage) -> Now {
+        Now { mono: self.clock.at(stage.now), ..self.caller.clocks(stage) }
+    }
+
+    fn call_store(&mut self, stage: &mut Stage, id: CallId, call: Call) {
+        let Some(reply) = self.shared.store.borrow_mut().answer(stage, call) else { return };
+        let delay = stage.delay(Fault::SlowStore, 30);
+        if !delay.is_zero() {
+            stage.see(Seen::SharingFaltered);
+        }
+        self.last_reply = self.last_reply.max(stage.now + delay);
+        self.agenda.add(self.last_reply, Later::Reply(Event::Shared(id, reply).into()));
+    }
+
     /// Does one thing whose time has come, if there is one.
     fn act_on_time(&mut self, stage: &mut Stage) -> turmoil::Result<bool> {
-        let now = self.caller.clocks(stage);
+        let now = self.now(stage);
         match self.agenda.pop_due(stage.now) {
             Some(Later::Tell(event)) => self.fetcher.handle_net(now, event),
             Some(Later::Send(conn, bytes)) => self.send(stage, conn, &bytes),
+            Some(Later::Call(id, call)) => {
+                self.call_store(stage, id, *call);
+                return Ok(true);
+            }
+            Some(Later::Reply(event)) => self.fetcher.handle(now, *event)?,
             None => match self.caller.next_event(stage) {
                 Some(event) => self.fetcher.handle(now, event)?,
                 None if self.alarm.take_if(|(_, at)| *at <= stage.now).is_some() => {}
@@ -108,23 +147,25 @@ impl Driver {
         });
         if let Some(event) = event.await {
             let stage = &mut shared.stage();
-            self.fetcher.handle_net(self.caller.clocks(stage), event);
+            self.fetcher.handle_net(self.now(stage), event);
             self.drain(stage);
         }
     }
 
     fn drain(&mut self, stage: &mut Stage) {
         loop {
-            match self.fetcher.poll(self.caller.clocks(stage)) {
+            match self.fetcher.poll(self.now(stage)) {
                 Task::Net(action) => self.perform(stage, action),
                 Task::Report(_, report) => self.caller.hear(stage, report),
-                Task::Share(..) => unreachable!("this door shares no turns"),
+                Task::Share(id, call) => {
+                    self.agenda.add(next_opening(stage.now), Later::Call(id, call))
+                }
                 Task::CacheRead(ticket, key) => self.caller.read_cache(stage, ticket, key),
                 Task::CacheWrite(entry) => self.caller.write_cache(stage, *entry),
                 Task::Log(record) => Caller::log(stage, &record),
                 Task::Sleep { until, .. } => {
                     if until != self.alarm.map(|(asked, _)| asked) {
-                        let late = |at| at - Moment::START + stage.delay(Fault::LateTimer, 3);
+                        let late = |at| self.clock.when(at) + stage.delay(Fault::LateTimer, 3);
                         self.alarm = until.zip(until.map(late));
                     }
                     return;
@@ -154,12 +195,7 @@ impl Driver {
             NetAction::StopReading(conn) => self.socket(conn).reading = false,
             NetAction::ResumeReading(conn) => self.socket(conn).reading = true,
             NetAction::Close(conn) => {
-                let socket = self.sockets.remove(&conn).expect("one Close for each Connect");
-                let mut line = socket.line.borrow_mut();
-                line.end(stage, false);
-                if line.exchange.is_none() {
-                    stage.see(Seen::Abandoned(line.id));
-                }
+                self.sockets.remove(&conn).expect("one Close for each Connect").close(stage);
             }
         }
     }
@@ -196,6 +232,7 @@ impl Driver {
         let site = servers.web.sites.iter().find(|(_, site)| site.address == address.ip());
         stage
             .see(Seen::Dialed(id, site.map_or_else(|| address.to_string(), |site| site.0.clone())));
+        stage.see(Seen::Owned(id, self.process));
         let state = State::Connecting(match address.ip() {
             DEAD_ADDRESS => Box::pin(pending()),
             live => Box::pin(TcpStream::connect(machine_of(live))),
@@ -214,56 +251,5 @@ fn ready_event(poll: Poll<NetEvent>) -> Option<NetEvent> {
     match poll {
         Poll::Ready(event) => Some(event),
         Poll::Pending => None,
-    }
-}
-
-impl Socket {
-    /// A write to a broken connection is lost, and the next read tells of the break.
-    fn write(&self, bytes: &[u8]) {
-        if let State::Open(stream) = &self.state {
-            _ = stream.try_write(bytes);
-        }
-    }
-
-    fn poll(&mut self, conn: ConnId, shared: &Shared, cx: &mut Context) -> Poll<NetEvent> {
-        let mut space = [0; 2048];
-        let mut buffer = ReadBuf::new(&mut space);
-        let read = match &mut self.state {
-            State::Connecting(connecting) => {
-                let connected = ready!(connecting.as_mut().poll(cx));
-                let Ok((local, stream)) = connected.and_then(|s| Ok((s.local_addr()?, s))) else {
-                    return self.end(conn, shared, Ending::Refused);
-                };
-                shared.lines.borrow_mut().insert(local, self.line.clone());
-                self.state = State::Open(stream);
-                return Poll::Ready(NetEvent::Connected(conn));
-            }
-            State::Open(stream) if self.reading => {
-                ready!(Pin::new(stream).poll_read(cx, &mut buffer))
-            }
-            State::Open(_) | State::Ended => return Poll::Pending,
-        };
-        match (read, buffer.filled()) {
-            (Err(_), _) => self.end(conn, shared, Ending::Reset),
-            (_, []) => {
-                let crash = if self.line.borrow().secure { Ending::Abrupt } else { Ending::Clean };
-                let ending = self.line.borrow().ending.clone().unwrap_or(crash);
-                self.end(conn, shared, ending)
-            }
-            (_, [ALERT]) if self.shaking_hands => {
-                self.end(conn, shared, Ending::Tls("the certificate is bad".into()))
-            }
-            _ if std::mem::take(&mut self.shaking_hands) => Poll::Ready(NetEvent::TlsReady(conn)),
-            (_, bytes) => {
-                self.line.borrow_mut().read(&mut shared.stage(), bytes.len());
-                Poll::Ready(NetEvent::Received(conn, Bytes::copy_from_slice(bytes)))
-            }
-        }
-    }
-
-    fn end(&mut self, conn: ConnId, shared: &Shared, ending: Ending) -> Poll<NetEvent> {
-        self.state = State::Ended;
-        self.line.borrow_mut().lose(&mut shared.stage(), &ending);
-        Poll::Ready(NetEvent::Closed(conn, ending))
     }
 }

@@ -5,6 +5,8 @@
 
 mod driver;
 mod machine;
+mod socket;
+mod store;
 mod tap;
 mod wire;
 
@@ -20,6 +22,7 @@ use crate::servers::Servers;
 use crate::stage::{Agenda, Stage, epoch};
 use crate::world::{TICK, ticks};
 use crate::{Fault, Run, World};
+use store::Store;
 use tap::Line;
 
 const MACHINES: [IpAddr; 2] =
@@ -34,8 +37,11 @@ const USUAL_LATENCY: Duration = Duration::from_millis(1);
 /// # Panics
 /// If the core or the simulator does.
 pub fn run(world: &World) -> Run {
+    let mut stage = Stage::new(world);
+
     let shared = Rc::new(Shared {
-        stage: RefCell::new(Stage::new(world)),
+        store: RefCell::new(Store::new(&mut stage)),
+        stage: RefCell::new(stage),
         servers: RefCell::new(Servers::new(world.web.clone())),
         lines: RefCell::default(),
     });
@@ -54,8 +60,8 @@ pub fn run(world: &World) -> Run {
     }
     let fetchers: Vec<IpAddr> =
         (1..).take(world.scripts.len()).map(|n| Ipv4Addr::new(192, 0, 2, 100 + n).into()).collect();
-    for ((script, address), seed) in world.scripts.iter().zip(&fetchers).zip(world.seed..) {
-        sim.client(*address, driver::run(shared.clone(), script.clone(), seed));
+    for (script, address) in world.scripts.iter().zip(&fetchers) {
+        sim.client(*address, driver::run(shared.clone(), script.clone(), world.seed));
     }
     let mut outages = Outages { fetchers, ends: Agenda::new(), current: BTreeMap::new() };
     while sim.elapsed() < world.limit && !sim.step().expect("no host fails") {
@@ -76,6 +82,7 @@ fn machine_of(address: IpAddr) -> SocketAddr {
 struct Shared {
     stage: RefCell<Stage>,
     servers: RefCell<Servers>,
+    store: RefCell<Store>,
     /// Open connections, by their address at the fetcher's end.
     lines: RefCell<BTreeMap<SocketAddr, Rc<RefCell<Line>>>>,
 }

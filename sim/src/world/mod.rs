@@ -1,5 +1,6 @@
 //! A world: servers, the people who fetch from them, and the faults in between.
 
+mod crowd;
 mod horizon;
 pub(crate) mod plan;
 mod requests;

@@ -302,3 +302,35 @@ fn the_guard_catches_a_public_server_that_leads_inside() {
         catches_config(Promise::Guard, words, world, |config| config.allow_private = true);
     }
 }
+
+/// Two processes under a pause: one with much to do, and one that comes later with one request.
+fn two_processes(first_path: &str) -> World {
+    let first = format!("http://a.test/{first_path}");
+    let mut world = calm(&[first.as_str(); 9]);
+    world.scripts[0].config.shared = true;
+    let mut second = world.scripts[0].clone();
+    second.errands = vec![(SECOND * 5, world.scripts[0].errands.remove(8).1)];
+    world.scripts.push(second);
+    world.terms.general.in_flight = 2;
+    world
+}
+
+#[test]
+fn backoff_catches_a_hold_that_is_not_shared() {
+    let mut world = two_processes("go/429/http/a.test/page");
+    world.scripts[0].errands.truncate(1);
+    catches_world(Promise::Backoff, "fell in the 30s", world, |world| {
+        world.scripts[1].config.shared = false;
+    });
+}
+
+#[test]
+fn progress_catches_a_process_that_is_passed_over() {
+    let mut world = two_processes("page/1");
+    world.scripts[1].errands[0].0 = SECOND * 15;
+    let mut trace = sound(&world);
+    let place = trace.events.iter().position(|(_, seen)| matches!(seen, Seen::Wanted(9, _)));
+    let (_, wanted) = trace.events.remove(place.unwrap());
+    trace.record(Duration::ZERO, wanted);
+    expect(Promise::Progress, "another process went", &trace);
+}

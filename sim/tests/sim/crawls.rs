@@ -25,7 +25,7 @@ fn judge(world: &World, Run { trace, .. }: Run) -> bool {
     pages.sort();
     let allowed = &world.scripts[0].tour.as_ref().unwrap().allowed;
     let expected = allowed.iter().filter(|page| !put_off || pages.contains(page));
-    assert_eq!(pages, Vec::from_iter(expected.cloned()), "seed {seed}");
+    assert_eq!(pages, Vec::from_iter(expected.cloned()), "seed {seed}\n{trace}");
     !put_off
 }
 

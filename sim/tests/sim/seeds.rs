@@ -12,16 +12,24 @@ const ENDINGS: &str = "200 Network,200 Cache,200 Revalidated,206 Network,blocked
 
 #[test]
 fn the_promises_hold_on_the_network_and_every_fault_fires() {
-    let sweep = sweep(0..500, net::run);
+    let sweep = sweep(0..500, World::generate, net::run);
     assert_eq!(sweep.failures, BTreeMap::new(), "cargo run -p politeness-sim -- --seed N");
-    assert_eq!(Fault::ALL.iter().find(|fault| !sweep.fired.contains_key(fault)), None);
+    let unfired = Fault::ALL.iter().copied().filter(|fault| !sweep.fired.contains_key(fault));
+    assert_eq!(Vec::from_iter(unfired), Vec::from_iter(Fault::of_sharing()));
     assert_eq!(ENDINGS.split(',').find(|ending| !sweep.endings.contains_key(*ending)), None);
 }
 
 #[test]
 fn the_promises_hold_for_the_door_alone() {
-    let failures = sweep(500..1000, direct::run).failures;
+    let failures = sweep(500..1000, World::generate, direct::run).failures;
     assert_eq!(failures, BTreeMap::new(), "cargo run -p politeness-sim -- --seed N --direct");
+}
+
+#[test]
+fn the_promises_hold_for_fetchers_that_share_a_store() {
+    let sweep = sweep(0..150, World::crowd, net::run);
+    assert_eq!(sweep.failures, BTreeMap::new(), "cargo run -p politeness-sim -- --seed N --shared");
+    assert_eq!(Fault::of_sharing().find(|fault| !sweep.fired.contains_key(fault)), None);
 }
 
 #[test]
