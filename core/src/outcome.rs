@@ -27,6 +27,8 @@ pub struct Outcome {
     pub tries: u32,
     /// When its first turn came or, if none did, when it ended.
     pub started: SystemTime,
+    /// The pause that was kept before that turn.
+    pub pause: Duration,
     /// The time from then to the end, waits between tries included.
     pub elapsed: Duration,
     /// Whether a request that is not safe to repeat may have reached the server and acted.

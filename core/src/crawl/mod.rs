@@ -227,6 +227,11 @@ impl Crawl {
         summary
     }
 
+    /// How many more pages its budget allows.
+    pub fn allowance(&self) -> u64 {
+        self.options.max_pages.map_or(u64::MAX, |most| most.saturating_sub(self.asked))
+    }
+
     /// How many URLs wait in the queue for `site`.
     pub fn queued_for(&self, site: &str) -> u64 {
         self.frontier.queued_for(site)
@@ -285,7 +290,7 @@ impl Crawl {
     }
 
     fn is_spent(&self) -> bool {
-        self.options.max_pages.is_some_and(|most| self.asked >= most)
+        self.allowance() == 0
     }
 
     fn next_lane(&mut self) -> Option<(SiteId, u32)> {

@@ -50,7 +50,7 @@ impl Politeness {
         let headers = self.headers_to_send(slot);
         let proxy = self.choose_proxy(slot);
         let job = &mut self.jobs[slot];
-        job.started.get_or_insert(self.now);
+        job.started.get_or_insert((self.now, pause));
         let request = Outgoing {
             method: job.method().clone(),
             url: job.hop.url.clone(),

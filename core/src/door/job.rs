@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::Method;
 use slab::Slab;
@@ -127,7 +128,8 @@ pub(super) struct Job {
     pub notice: Notice,
     /// It is for robots.txt, which the store of shared turns was found not to have.
     pub not_in_store: bool,
-    pub started: Option<Now>,
+    /// Its first turn, and the pause that was kept before it.
+    pub started: Option<(Now, Duration)>,
     pub tries: retry::Tries,
     pub auth: auth::Progress,
     pub caching: Option<Box<caching::Progress>>,

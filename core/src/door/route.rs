@@ -1,6 +1,7 @@
 //! A job's way in, its way to its site's queue on each hop, and its way out.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::Method;
 use url::Url;
@@ -29,7 +30,8 @@ impl Politeness {
                 url: request.url.clone(),
                 tries: 0,
                 started: self.now.wall,
-                elapsed: std::time::Duration::ZERO,
+                pause: Duration::ZERO,
+                elapsed: Duration::ZERO,
                 may_have_acted: false,
             };
             self.announce(purpose, &request, outcome, true);
@@ -193,12 +195,13 @@ impl Politeness {
         }
         let tally = &mut self.sites[job.site].tally;
         *(if result.is_ok() { &mut tally.succeeded } else { &mut tally.failed }) += 1;
-        let started = job.started.unwrap_or(self.now);
+        let (started, pause) = job.started.unwrap_or((self.now, Duration::ZERO));
         let outcome = Outcome {
             result,
             url: job.hop.url,
             tries: job.tries.made(),
             started: started.wall,
+            pause,
             elapsed: self.now.mono - started.mono,
             may_have_acted: job.tries.may_have_acted,
         };

@@ -27,7 +27,7 @@ fn a_job_a_log_and_records_tell_the_same_story() {
         assert_eq!(found["sites"][0]["site"], site.address().ip().to_string());
         assert!(found["sites"][0]["shortest_gap_ms"].as_u64().unwrap() >= 100);
         let has_log = sources.contains("log");
-        assert_eq!(found["sites"][0]["pause_ms"], json!(has_log.then_some(100)));
+        assert_eq!(found["sites"][0]["pause_ms"], 100);
         assert_eq!(found["sent"], json!(has_log.then_some(site.hits().len())));
         let failed = stage.polite("report --failed").flags(sources).run().exits(0);
         let mut urls = Vec::from_iter(failed.text().lines());
@@ -45,7 +45,8 @@ fn torn_and_foreign_lines_are_skipped_and_counted() {
     let clean = stage.read("records");
     let messy = format!("\u{feff}polite: hello\n{{\"a\":1}}\n[]\n\n{clean}{}", &clean[..50]);
     stage.write("messy", messy.replace('\n', "\r\n"));
-    let run = stage.polite("report messy --format json").run().says("skipped 4 lines");
+    let run =
+        stage.polite("report messy --format json").run().says("skipped 4 lines").says("line 1: ");
     assert_eq!(run.record(), report(&stage, "records"));
     stage.polite("report list.txt").run().exits(2).says("no line that is a record");
     stage.polite("report nowhere").run().exits(2).says("--log file");

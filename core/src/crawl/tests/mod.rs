@@ -123,7 +123,15 @@ impl Run {
 
     fn end(&mut self, id: RequestId, request: Request, result: Result<Response, Failure>) {
         let (url, started, elapsed) = (request.url, UNIX_EPOCH, Duration::ZERO);
-        let outcome = Outcome { result, url, tries: 1, started, elapsed, may_have_acted: false };
+        let outcome = Outcome {
+            result,
+            url,
+            tries: 1,
+            started,
+            pause: elapsed,
+            elapsed,
+            may_have_acted: false,
+        };
         self.crawl.finished(id, outcome);
     }
 

@@ -34,16 +34,21 @@ impl Fatal {
         Self::Local(message.to_string())
     }
 
-    /// The file or folder that `option` names cannot be used.
+    /// The file or folder that `option` names cannot be used. A `cause` that knows a way out gives
+    /// it after a semicolon.
     pub fn unusable(option: &str, path: &Path, cause: impl Display) -> Self {
-        Self::Usage(format!("cannot use {} (from {option}): {cause}", path.display()))
+        let cause = cause.to_string();
+        let remedy = if cause.contains("; ") { "" } else { "; check the path, or name another" };
+        Self::Usage(format!("cannot use {} (from {option}): {cause}{remedy}", path.display()))
     }
 
     /// A write to standard output failed.
     pub fn output(error: io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::BrokenPipe => Self::ClosedPipe,
-            _ => Self::Local(format!("cannot write to standard output: {error}")),
+            _ => Self::Local(format!(
+                "cannot write to standard output: {error}; check where it leads"
+            )),
         }
     }
 

@@ -3,6 +3,7 @@
 //! [`options`] makes one configuration of flags, variables and the config file; [`setup`] makes a
 //! client of that; [`run`] takes the work of one of the [`commands`] through it.
 
+mod advice;
 mod commands;
 mod console;
 mod exit;

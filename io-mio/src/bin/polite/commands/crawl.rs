@@ -287,11 +287,12 @@ impl Source for Pages {
     }
 
     fn ahead(&self) -> Left {
-        Left { count: self.crawl.queued(), or_more: true }
+        let (queued, allowance) = (self.crawl.queued(), self.crawl.allowance());
+        Left { count: queued.min(allowance), or_more: queued < allowance }
     }
 
     fn ahead_for(&self, site: &str) -> u64 {
-        self.crawl.queued_for(site)
+        self.crawl.queued_for(site).min(self.crawl.allowance())
     }
 
     fn left(&mut self, _hurry: bool) -> Left {

@@ -130,7 +130,7 @@ pub fn brief(polite: Command) -> Command {
         );
         command.after_help(end).mut_args(|arg| {
             let is_usual = arg.is_positional() || USUAL.split(' ').any(|id| arg.get_id() == id);
-            arg.hide(!is_usual)
+            arg.hide(!is_usual).help_heading(None)
         })
     })
 }

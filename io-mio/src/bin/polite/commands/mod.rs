@@ -19,7 +19,7 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 pub use self::fetch::Fetch;
 use crate::exit::{Exit, Fatal};
 use crate::options::{self, Options};
-use crate::{os, plan, report, tour};
+use crate::{advice, os, plan, report, tour};
 
 /// Fetches URLs politely: named, within robots.txt, paced and retried.
 #[derive(Parser)]
@@ -103,6 +103,14 @@ fn parse() -> Result<ArgMatches, Fatal> {
                 "there is one argument too many; quote a value that has spaces, \
                  and use polite fetch for several URLs",
             ),
+            ErrorKind::UnknownArgument if let Some(advice) = advice::for_flag(&argument) => {
+                Fatal::Usage(format!("there is no {argument} here; {advice}"))
+            }
+            ErrorKind::InvalidSubcommand
+                if error.get(ContextKind::SuggestedSubcommand).is_none() =>
+            {
+                Fatal::usage("start with a command, as in polite get URL; --help lists them")
+            }
             _ => error.exit(),
         }
     })

@@ -43,6 +43,14 @@ pub enum Chunk {
 
 impl Input {
     pub fn open(args: InputArgs, quiet: bool) -> Result<Self, Fatal> {
+        // Taken for a host, the name of a file would be looked up.
+        if let [name] = &args.urls[..]
+            && Path::new(name).is_file()
+        {
+            return Err(Fatal::Usage(format!(
+                "{name} is a file; give a list with -i, or a site with https:// in front"
+            )));
+        }
         let given = |url| Entry { line: Line::NOT_IN_A_LIST, id: None, item: Item::Url(url) };
         let first = args.urls.into_iter().map(given).collect();
         let mut input = Self { first, list: None, finite: true };

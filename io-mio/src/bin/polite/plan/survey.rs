@@ -1,5 +1,6 @@
 //! What can be learnt of the sites beforehand: robots.txt, latency and holds.
 
+use std::io::{self, IsTerminal};
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -11,7 +12,7 @@ use politeness::{Config, Failure, FailureKind, Report, Request, RequestId, Setti
 use politeness_mio::Batch;
 use url::{Position, Url};
 
-use crate::console::{counted, span};
+use crate::console::{self, counted, span};
 use crate::exit::Fatal;
 use crate::options::{Options, Shared};
 use crate::setup::{Session, open_turns};
@@ -29,6 +30,8 @@ pub struct Survey {
     asked: HashMap<RequestId, Arc<Url>>,
     latencies: HashMap<Arc<str>, Duration>,
     given_latency: Option<Duration>,
+    /// Whether someone at a terminal may wonder why it takes a while.
+    is_watched: bool,
     /// Why a site's robots.txt could not be had.
     failures: HashMap<Box<str>, String>,
     pub holds: HashMap<Arc<str>, SystemTime>,
@@ -58,6 +61,7 @@ impl Survey {
             asked: HashMap::default(),
             latencies: HashMap::default(),
             given_latency,
+            is_watched: !options.quiet() && io::stderr().is_terminal(),
             failures: HashMap::default(),
             holds: holds.collect(),
         })
@@ -88,6 +92,9 @@ impl Survey {
 
     /// Waits for all that was asked.
     pub fn finish(&mut self) -> Result<(), Fatal> {
+        if self.asked.len() > 1 && self.is_watched {
+            console::say("reading each site's robots.txt; --offline skips that");
+        }
         self.collect(0);
         self.network.take().map_or(Ok(()), |(_, session)| session.close())
     }

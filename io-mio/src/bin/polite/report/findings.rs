@@ -50,7 +50,7 @@ pub struct Site {
     pub outcomes: Outcomes,
     pub latency_ms: Option<Latency>,
     pub shortest_gap_ms: Option<u64>,
-    /// The pause that was in force for that gap. Only a log tells.
+    /// The pause that was in force for that gap.
     pub pause_ms: Option<u64>,
     /// How many gaps were shorter than their pauses.
     pub too_soon: u64,
@@ -125,13 +125,12 @@ impl Findings {
             failures: kinds.iter().map(|kind| (kind.kind.clone(), kind.count)).collect(),
             ..Outcomes::default()
         };
-        for Site { outcomes, pause_ms, .. } in &mut sites {
+        for Site { outcomes, .. } in &sites {
             total.ok += outcomes.ok;
             total.cached += outcomes.cached;
             total.failed += outcomes.failed;
             total.retries += outcomes.retries;
             total.bytes = total.bytes.saturating_add(outcomes.bytes);
-            *pause_ms = pause_ms.filter(|_| has_tries);
         }
         let spans = sites.iter().flat_map(|site| &site.spans);
         let first = spans.clone().map(|span| span.start).min();

@@ -58,10 +58,10 @@ fn timelines(findings: &Findings) -> String {
         return String::new();
     }
     let mut html = "<h2>Timeline</h2>\n<p class=key><i class=ok></i>request <i class=bad></i>\
-                    failed share"
+                    failed share <i class=pause></i>pause"
         .to_owned();
     if findings.sent.is_some() {
-        html += " <i class=pause></i>pause <i class=hold></i>Retry-After, back-off or rest";
+        html += " <i class=hold></i>Retry-After, back-off or rest";
     }
     html += "</p>\n<div class=lanes><span></span><div class=axis>";
     let length = findings.period.1.abs_diff(findings.period.0);

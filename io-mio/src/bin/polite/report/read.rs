@@ -115,7 +115,7 @@ impl Line<'_> {
 
 /// Shows `take` each line of `source`, and tells the user of those that are not ours.
 pub fn each_line(source: &JobPlace, take: impl FnMut(&Line<'_>)) -> Result<(), Fatal> {
-    let mut lines = Splitter { take, partial: Vec::new(), number: 0, ours: 0, foreign: (0, 0) };
+    let mut lines = Splitter { take, partial: Vec::new(), number: 0, ours: 0, foreign: None };
     let (name, read) = match source {
         JobPlace::Folder(path) if !path.is_dir() => {
             (path.display().to_string(), copy_text(path, &mut lines))
@@ -127,17 +127,17 @@ pub fn each_line(source: &JobPlace, take: impl FnMut(&Line<'_>)) -> Result<(), F
     read.and_then(|()| lines.write_all(b"\n"))
         .map_err(|error| Fatal::Usage(format!("cannot read {name}: {error}; {remedy}")))?;
     match (lines.ours, lines.foreign) {
-        (_, (0, _)) => {}
-        (0, _) => {
+        (0, None) => console::say(format_args!("{name} is empty")),
+        (_, None) => {}
+        (0, Some((_, first))) => {
             return Err(Fatal::Usage(format!(
-                "{name} has no line that is a record or part of a log; {remedy}, \
+                "{name} has no line that is a record or part of a log ({first}); {remedy}, \
                  uncompressed and with one JSON object a line"
             )));
         }
-        (_, (count, first)) => console::say(format_args!(
-            "{name}: skipped {} that polite did not write whole, first line {first}",
-            counted(count, "line")
-        )),
+        (_, Some((count, first))) => {
+            console::say(format_args!("{name}: skipped {}, from {first}", counted(count, "line")));
+        }
     }
     Ok(())
 }
@@ -162,22 +162,28 @@ struct Splitter<F> {
     partial: Vec<u8>,
     number: u64,
     ours: u64,
-    /// How many lines are not, and the number of the first.
-    foreign: (u64, u64),
+    /// How many lines are not, and what is wrong with the first.
+    foreign: Option<(u64, String)>,
 }
 
 impl<F: FnMut(&Line<'_>)> Splitter<F> {
     fn parse(&mut self) {
         self.number += 1;
         let text = String::from_utf8_lossy(&self.partial);
-        for line in serde_json::Deserializer::from_str(&text).into_iter::<Line<'_>>() {
-            let Some(line) = line.ok().filter(Line::is_ours) else {
-                let (count, first) = self.foreign;
-                self.foreign = (count + 1, if count == 0 { self.number } else { first });
-                break;
+        for line in serde_json::Deserializer::from_str(text.trim_end()).into_iter::<Line<'_>>() {
+            let fault = match line {
+                Ok(line) if line.is_ours() => {
+                    self.ours += 1;
+                    (self.take)(&line);
+                    continue;
+                }
+                Err(error) if error.is_eof() => "it is cut short",
+                Err(error) if error.is_syntax() => "it is not JSON",
+                _ => "its fields are not as polite writes them",
             };
-            self.ours += 1;
-            (self.take)(&line);
+            self.foreign.get_or_insert_with(|| (0, format!("line {}: {fault}", self.number))).0 +=
+                1;
+            break;
         }
         self.partial.clear();
     }

@@ -63,15 +63,12 @@ pub fn summary(findings: &Findings) -> Vec<String> {
         format!("Latency: median {median}, 95% within {p95}, longest {max}.")
     }));
     lines.push(match (findings.sent, sites.iter().map(|site| site.too_soon).sum()) {
-        (None, _) => {
-            "Gaps are between first tries. For every try and its pause, add the run's --log file."
-                .into()
-        }
-        (_, 0) => "No request was sent before its pause was over.".into(),
-        (_, count) => format!(
+        (_, count @ 1..) => format!(
             "{} came before the pause was over, as when runs do not share turns or a clock is set.",
             counted(count, "request")
         ),
+        (None, _) => "Gaps are between first tries; add the run's --log file for every try.".into(),
+        (Some(_), _) => "No request was sent before its pause was over.".into(),
     });
     lines
 }

@@ -274,7 +274,7 @@ impl From<io::Error> for SaveError {
             }
             Interrupted => Self::Request(Failure::new(FailureKind::Incomplete, error.to_string())),
             BrokenPipe => Self::Run(Fatal::ClosedPipe),
-            _ => Self::Run(Fatal::local(error)),
+            _ => Self::Run(Fatal::Local(format!("{error}; check the disk, or save elsewhere"))),
         }
     }
 }

@@ -58,6 +58,9 @@ impl Record<'_> {
         }
         field(out, r#","tries":"#, &outcome.tries);
         let _ = write!(out, r#","started":"{}""#, log::timestamp(outcome.started));
+        if !outcome.pause.is_zero() {
+            field(out, r#","pause_ms":"#, &(outcome.pause.as_millis() as u64));
+        }
         field(out, r#","elapsed_ms":"#, &(outcome.elapsed.as_millis() as u64));
         field(out, r#","bytes":"#, &response.map_or(0, |response| response.length));
         if response.is_some_and(|response| response.truncated) {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use politeness::{Failure, FailureKind, Redacted, Response, Source};
 
 use super::Label;
+use crate::advice;
 use crate::console::{counted, size};
 use crate::exit::Exit;
 use crate::progress::Counts;
@@ -86,8 +87,10 @@ impl Summary {
 
 /// A failure in one line, without the URL's secrets.
 pub fn describe(label: &Label, failure: &Failure) -> String {
+    let advice = advice::for_failure(failure).map(|advice| format!("; {advice}"));
+    let advice = advice.unwrap_or_default();
     match label.url.as_str() {
-        "" => failure.to_string(),
-        url => format!("{:.200}: {failure}", Redacted::text(url).as_str()),
+        "" => format!("{failure}{advice}"),
+        url => format!("{:.200}: {failure}{advice}", Redacted::text(url).as_str()),
     }
 }
