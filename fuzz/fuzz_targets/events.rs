@@ -2,4 +2,6 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| _ = politeness_fuzz::events(data));
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    politeness_fuzz::events(data);
+});

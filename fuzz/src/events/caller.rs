@@ -70,6 +70,7 @@ impl Run<'_> {
         request.asks = Asks { judge, recover, credentials, follow, about_to_act, exchanges };
         (request.headers, request.delivery) = (want.headers.clone(), delivery);
         request.flow = choices.pick(FLOWS);
+        request.urgent = choices.one_in(8);
         request.stop_after = choices.one_in(16).then_some(Duration::from_secs(10));
         self.caller.flows.push(request.flow);
         if choices.one_in(16) {
