@@ -11,7 +11,7 @@ use super::{PermitId, Politeness, Timer};
 use crate::header::{quota, retry_after};
 use crate::{
     Cause, FailedTry, Failure, FailureKind, Fault, Head, Moment, Proxy, Question, Recovery,
-    Response, Settings, Source, Wait,
+    Response, Settings, Wait,
 };
 
 /// A job's count of tries.
@@ -184,8 +184,7 @@ impl Politeness {
                 headers,
                 bytes::Bytes::new(),
             );
-            failure =
-                failure.with(Response { length: body.length, source: Source::Network, ..answer });
+            failure = failure.with(Response { length: body.length, ..answer });
         }
         let job = &mut self.jobs[slot];
         job.tries.may_have_acted |= prospect.acted && !job.is_repeatable();

@@ -78,3 +78,11 @@ fn closing_cancels_the_flow_and_its_backlogs_and_nothing_else() {
     world.until(1.0).tell(control(FlowControl::Close));
     assert_eq!(world.run().ends(), "1 cancelled, 1 cancelled, 8 ok");
 }
+
+#[test]
+fn a_request_whose_time_is_up_is_stopped_alone() {
+    let timed = |text| changed(get(text), |it| it.stop_after = Some(secs(1.0)));
+    let mut world = World::new(|_| {});
+    world.serve(|_| ok("").after(5.0)).want(timed("a.test/0")).want(timed("a.test/1"));
+    assert_eq!(world.get("a.test/2").run().ends(), "5 ok, 1 stopped, 12 ok");
+}

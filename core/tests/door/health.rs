@@ -81,3 +81,14 @@ fn a_rest_is_as_long_as_the_server_says_if_it_says() {
     world.serve(|_| retry_after(503, "5"));
     assert_eq!(world.get_pages("a.test", 7).run().times()[4..], [20.0, 25.0, 30.0]);
 }
+
+#[test]
+fn a_site_that_is_down_stays_so_for_the_longest_back_off_and_is_not_forgotten() {
+    let mut world = World::new(|config| {
+        (config.idle_sites, config.defaults.max_tries) = (0, some(1));
+        config.defaults.backoff = Some(Backoff::Doubling(secs(2.0)));
+    });
+    world.serve(|_| status(500)).get_pages("a.test", 9).run();
+    world.until(300.0).get("b.test/ a.test/").run();
+    assert_eq!(world.failure(10).retry_at, Some(wall(338.0)));
+}

@@ -212,3 +212,18 @@ fn max_requests_holds_under_concurrency_and_counts_only_what_was_written() {
     world.get("a.test/ b.test/ c.test/ d.test/").run();
     assert_eq!(world.ends(), "1 tls, 2 ok, 3 ok, 3 stopped");
 }
+
+#[test]
+fn a_quota_that_has_just_been_renewed_does_not_bind_an_overlapping_answer() {
+    let mut world = World::wide(2, |_| {});
+    world.on("a.test/0", [quota(0, 1).after(1.0)]).on("a.test/1", [quota(9, 60).after(2.0)]);
+    assert_eq!(world.get_pages("a.test", 2).run().get("a.test/2").run().times(), [0.0, 0.0, 2.0]);
+}
+
+#[test]
+fn sites_that_are_due_together_go_in_order_of_arrival_however_long_they_have_been_known() {
+    let mut world = World::wide(1, |config| config.concurrency = 1.try_into().unwrap());
+    world.get("a.test/ b.test/").run().serve(|_| ok("").after(1.0));
+    let wire = world.get("c.test/ b.test/ a.test/").run().wire();
+    assert!(wire.ends_with("0 c.test/, 1 b.test/, 2 a.test/"), "{wire}");
+}

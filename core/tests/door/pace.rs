@@ -178,3 +178,10 @@ fn the_adaptive_pause_doubles_with_each_error_and_fades() {
     world.on("a.test/0", [status(500)]).on("a.test/1", [status(500)]);
     assert_eq!(world.get_pages("a.test", 5).run().times(), [0.0, 4.0, 12.0, 18.0, 22.5]);
 }
+
+#[test]
+fn an_urgent_request_passes_the_queue_but_not_the_pause() {
+    let mut world = World::new(|_| {});
+    world.get_pages("a.test", 2).want(changed(get("a.test/now"), |it| it.urgent = true));
+    assert_eq!(world.run().wire(), "0 a.test/0, 2 a.test/now, 4 a.test/1");
+}

@@ -34,10 +34,11 @@ fn tries_that_fail_together_move_on_by_one() {
 
 #[test]
 fn a_retry_avoids_the_proxy_that_it_failed_on() {
-    let mut world = through(list("p q"));
-    world.on("a.test/", [status(500), ok("")]).get("a.test/").until(1.0);
-    world.on("b.test/", [status(500), ok("")]).get("b.test/").run();
-    assert_eq!(carriers(&world), ["p", "q", "q", "p"]);
+    let mut world = through(list("p q r"));
+    for (time, site) in [(1.0, "a.test/"), (2.0, "b.test/"), (3.0, "c.test/")] {
+        world.on(site, [status(500), ok("")]).get(site).until(time);
+    }
+    assert_eq!(carriers(world.run()), ["p", "q", "r", "q", "p", "p"]);
 }
 
 #[test]

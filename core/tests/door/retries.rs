@@ -185,6 +185,7 @@ fn a_post_is_repeated_only_when_unsent_or_answered_429() {
             (unanswered(Cause::Timeout), "0 timeout", true),
             (unanswered(Cause::Stale), "0 connect", true),
             (ok("half").cut(), "0 incomplete", true),
+            (ok("").header("content-length", "100000001"), "0 too_large", true),
         ] {
             let mut world = page([first, ok("")]);
             world.want(changed(post("a.test/0"), |it| it.method = method.clone())).run();
@@ -262,4 +263,13 @@ fn each_try_carries_its_deadlines() {
     let own = settings(|it| it.stall_timeout = Some(secs(7.0)));
     let timeouts = world.want(get("a.test/").with(own)).run().sent[0].1.timeouts;
     assert_eq!(timeouts, Timeouts { connect: secs(30.0), stall: secs(7.0), total: secs(300.0) });
+}
+
+#[test]
+fn a_hold_from_an_earlier_run_counts_as_retry_after_does() {
+    let mut world = World::new(|_| {});
+    for (site, until) in [("a.test", 60.0), ("b.test", 9999.0), ("c.test", 5.0)] {
+        world.until(10.0).tell(Event::Hold { site: site.into(), until: wall(until) });
+    }
+    assert_eq!(world.get("a.test/ b.test/ c.test/").run().ends(), "60 ok, 10 deferred, 10 ok");
 }

@@ -240,3 +240,57 @@ fn the_rules_alone_can_be_asked_for() {
     assert!(!world.rules[&2].as_ref().unwrap().allows(&url("a.test/x")));
     assert_eq!(world.rules[&1].as_ref().unwrap_err().kind, FailureKind::RobotsUnreachable);
 }
+
+#[test]
+fn it_is_cached_only_on_request_and_then_only_for_an_offline_run_to_read() {
+    let keeping = |text, mode| {
+        changed(get(text).with(settings(|it| it.cache = Some(mode))), |it| it.cache_rules = true)
+    };
+    let mut off = site([ok(NO_X)]);
+    assert!(off.want(keeping("a.test/", cache::Mode::Off)).run().writes.is_empty());
+    let mut first = site([ok(NO_X)]);
+    first.want(keeping("a.test/", cache::Mode::Use)).run();
+
+    let mut later = changed(site([status(404)]), |world| world.cache = first.cache);
+    assert!(later.want_rules(keeping(ROBOTS, cache::Mode::Only)).run().sent.is_empty());
+    assert!(!later.rules[&0].as_ref().unwrap().allows(&url("a.test/x")));
+    assert_eq!(later.want(keeping("a.test/x", cache::Mode::Use)).run().ends(), "2 ok");
+}
+
+#[test]
+fn a_crawl_delay_that_is_no_longer_than_the_pause_changes_nothing() {
+    let mut world = site([ok("User-agent: *\nCrawl-delay: 2")]);
+    assert_eq!(world.get("a.test/").until(1.0).reason, Wait::Pause);
+
+    let mut world = World::wide(2, |config| config.defaults.robots = None);
+    world.on("b.test/robots.txt", [status(404).connecting(3.0)]);
+    assert_eq!(world.get("b.test/ https://b.test/").run().orders, []);
+}
+
+#[test]
+fn a_pages_wishes_for_errors_do_not_apply_to_it() {
+    let own = settings(|it| {
+        (it.error_body, it.transient) = (Some(true), Some(Transient::Statuses([].into())));
+    });
+    let mut world = site([status(500), status(404).body("slow").dripping(60.0)]);
+    assert_eq!(world.want(get("a.test/").with(own)).run().times(), [0.0, 30.0, 32.0]);
+}
+
+#[test]
+fn a_line_that_the_limit_cuts_does_not_become_a_wider_rule() {
+    let (start, kept) = ("User-agent: *\n#", "\nDisallow: /");
+    let padding = "#".repeat(politeness::robots::MAX_SIZE - start.len() - kept.len());
+    for end in ["private\n", "p"] {
+        let mut world = site([ok(start).body(&padding).body(kept).body(end)]);
+        assert_eq!(world.get("a.test/page").run().ends(), "2 ok");
+    }
+}
+
+#[test]
+fn each_name_has_its_own_rules_and_another_version_of_ours_shares_ours() {
+    let mut world = site([ok("User-agent: two\nDisallow: /")]);
+    for agent in [USER_AGENT, "Tester/9", "one", "two"] {
+        world.want(get("a.test/").header("user-agent", agent).unwrap()).run();
+    }
+    assert_eq!(world.ends(), "2 ok, 4 ok, 8 ok, 10 robots");
+}

@@ -84,3 +84,15 @@ fn a_group_goes_on_when_the_member_that_last_dealt_with_the_store_is_forgotten()
     assert!(world.tell(Event::Cancel(RequestId(1))).door.site("y.a.test").is_none());
     assert_eq!(world.run().ends(), "130 ok, 102 ok");
 }
+
+#[test]
+fn no_turn_is_taken_for_a_site_that_has_no_slot_to_use_it() {
+    let mut world = sharing(|config| config.concurrency = 1.try_into().unwrap());
+    world.serve(|_| ok("").after(1.0)).get("c.test/ b.test/ a.test/").until(101.5);
+    let standing = world.call_store(other(|it| it.wants_turn = true)).standing;
+    assert_eq!(standing, share::Standing::Holder { contended: false });
+
+    let mut world = sharing(|config| config.concurrency = 2.try_into().unwrap());
+    world.store_is_silent = true;
+    assert_eq!(world.get("a.test/ b.test/ c.test/").unanswered.len(), 2);
+}

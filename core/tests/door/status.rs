@@ -38,3 +38,21 @@ fn it_says_which_limit_governs_a_url_and_how_many_slots_are_held() {
     assert_eq!(governing(&world, "b.test/"), ("b.test".into(), secs(2.0), 1));
     assert_eq!(governing(world.run(), "z.a.test/").2, 0);
 }
+
+#[test]
+fn the_spacing_is_the_slowest_of_pause_slots_and_rate() {
+    let spacing = |mut world: World| {
+        world.serve(|_| ok("").after(8.0)).get("a.test/").run().door.site("a.test").unwrap().spacing
+    };
+    let rates = Some(vec![Rate::new(1.try_into().unwrap(), secs(5.0))]);
+    assert_eq!(spacing(World::new(|_| {})), (secs(10.0), Wait::Pause));
+    assert_eq!(spacing(World::wide(2, |_| {})), (secs(4.0), Wait::Event));
+    assert_eq!(spacing(World::wide(2, |it| it.limits.rates = rates)), (secs(5.0), Wait::Rate));
+}
+
+#[test]
+fn a_site_that_lacks_only_a_slot_waits_for_an_event() {
+    let mut world = World::wide(1, |config| config.concurrency = 1.try_into().unwrap());
+    world.serve(|_| ok("").after(1.0)).get("a.test/ a.test/ b.test/").until(1.5);
+    assert_eq!(world.door.site("a.test").unwrap().next_turn, Some((moment(1.0), Wait::Event)));
+}

@@ -94,6 +94,9 @@ pub struct World {
     /// Without a store, reads stay in `reads`.
     pub cache: Option<MemoryCache>,
     pub reads: Vec<Ticket>,
+    /// If so, calls to the store of shared turns stay in `unanswered`.
+    pub store_is_silent: bool,
+    pub unanswered: Vec<share::Call>,
     pub writes: Vec<Entry>,
     pub permits: Vec<PermitId>,
     pub sent: Vec<(f64, Outgoing)>,
@@ -132,6 +135,8 @@ impl World {
             wanted: 0,
             cache: Some(MemoryCache::default()),
             reads: Vec::new(),
+            store_is_silent: false,
+            unanswered: Vec::new(),
             writes: Vec::new(),
             permits: Vec::new(),
             sent: Vec::new(),
@@ -265,6 +270,7 @@ impl World {
                 Action::Send(permit, request) => self.send(permit.spend(), request),
                 Action::Order(order) => self.obey(order),
                 Action::Report(_, report) => self.note(report),
+                Action::Share(_, call) if self.store_is_silent => self.unanswered.push(*call),
                 Action::Share(id, call) => {
                     let reply = Ok(self.call_store(*call));
                     self.door.handle(self.now(), Event::Shared(id, reply)).unwrap();
