@@ -90,9 +90,10 @@ impl Ledger {
             facts = Facts { hold: facts.hold, ..Facts::default() };
         }
         if self.answered.max(self.sent) < stamp.restarted {
-            // The last answer before the restart may be missing here.
+            // The last send and answer before the restart may be missing here.
             let restart = stamp.restarted.map(|restarted| stamp.now - restarted);
             facts.answered = facts.answered.into_iter().chain(restart).min();
+            (facts.sent, facts.rates) = (restart, Vec::new());
         }
         Reply { standing, facts, version: self.version, robots: None }
     }
@@ -277,6 +278,7 @@ mod tests {
             Stamp { restarted: Some(Moment::after(SECOND * 1007)), ..stamp(1, 1010, 0) };
         assert_eq!(seen(held(), restarted).0, Some(3));
         assert_eq!(seen(Ledger::default(), restarted).0, Some(3));
+        assert_eq!(Ledger::default().answer(restarted, &take(1)).facts.sent, Some(SECOND * 3));
     }
 
     #[test]

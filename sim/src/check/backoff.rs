@@ -113,7 +113,7 @@ fn holds(index: &Index, exchanges: &[&Exchange], findings: &mut Findings) {
             let in_the_way = |at: &At| read.time < at.time + FALTER && *at < next.written;
             next.process == asking.process
                 || (matches!(reply.status.as_u16(), 429 | 503)
-                    && read.time + terms.hold_lag < next.began.time
+                    && read.time + terms.hold_lag < next.written.time
                     && !index.falters.iter().any(in_the_way))
         };
         let later = &exchanges[exchanges.partition_point(|next| next.written < read)..];

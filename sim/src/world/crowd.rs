@@ -31,7 +31,7 @@ impl World {
         terms.general.pause = if paused { TICK * 8 } else { Duration::ZERO };
         (terms.backoff, terms.max_backoff) = (TICK * 10, TICK * 20);
         // A waiter asks the store every half second, and a call can take a tick.
-        (terms.lateness, terms.hold_lag) = (TICK * 15, TICK * 8);
+        (terms.lateness, terms.hold_lag) = (TICK * 15, TICK * 9);
 
         let hosts = &HOSTS[..rng.usize(1..=2)];
         let site = |(host, number): (&&str, u8)| {

@@ -133,3 +133,24 @@ fn a_redirect_to_itself_does_not_replace_the_page_that_another_request_stored() 
     assert!(!met.is_empty());
     assert!(met.iter().all(|trace| ending(trace, 3) == Some((200, Source::Cache))));
 }
+
+/// Two processes that share a store, each with one request.
+fn pair(urls: &[&str; 2]) -> World {
+    let mut world = calm(urls);
+    world.scripts[0].config.shared = true;
+    world.scripts[0].config.defaults.pause = Some(Duration::ZERO);
+    let mut second = world.scripts[0].clone();
+    second.errands = world.scripts[0].errands.split_off(1);
+    world.scripts.push(second);
+    (world.terms.general.pause, world.terms.general.in_flight) = (Duration::ZERO, 2);
+    world
+}
+
+#[test]
+fn a_shared_hold_stops_a_request_whose_handshake_is_slow() {
+    let mut world = pair(&["http://a.test/go/429/http/a.test/page", "https://a.test/page/1"]);
+    world.weather = Weather { odds: [(Fault::SlowHandshake, 1.0)].into(), until: SECOND };
+    for seed in 0..8 {
+        assert_eq!(check::all(&net::run(&World { seed, ..world.clone() }).trace), []);
+    }
+}

@@ -95,7 +95,10 @@ impl Politeness {
             budget.hear_rates(now.earlier_by(ago), &rates, now);
         }
         let Some(share) = &mut budget.share else { return };
-        let is_news = share.knows != reply.version && (sent.is_some() || answered.is_some());
+        // What others have sent matters only to permits under a pause or a rate.
+        let is_news = share.knows != reply.version
+            && (sent.is_some() || answered.is_some())
+            && !share.open.is_empty();
         share.foreign_answer = share
             .foreign_answer
             .max(answered.into_iter().chain(sent).min().map(|ago| now.earlier_by(ago)));

@@ -108,6 +108,10 @@ impl Politeness {
             (*keep_until, *used) = (now + RENEW, true);
             share.open.push((permit, !pause.is_zero()));
         }
+        let site = self.jobs[slot].site;
+        if self.share(site).is_some_and(|share| !std::mem::replace(&mut share.connecting, true)) {
+            self.set_share_timer(site);
+        }
     }
 
     /// A permit's request was written.
@@ -178,8 +182,9 @@ impl Politeness {
     }
 
     pub(in crate::door) fn on_share_timer(&mut self, budget: BudgetKey) {
+        let connecting = !self.sites[budget].unwritten.is_empty();
         if let Some(share) = &mut self.sites[budget].share {
-            share.timer = None;
+            (share.timer, share.connecting) = (None, connecting);
             share.site.into_iter().for_each(|site| self.tend_share(site));
         }
     }

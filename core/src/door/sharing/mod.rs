@@ -68,6 +68,8 @@ pub(super) struct Share {
     own_send: Option<Moment>,
     /// The store has yet to hear of these two, and of a hold.
     untold: (bool, bool),
+    /// A permit may still be unwritten, so that word of a hold could withdraw it.
+    connecting: bool,
     timer: Option<Moment>,
 }
 
@@ -114,6 +116,7 @@ impl Share {
             own_answer: None,
             own_send: None,
             untold: (false, false),
+            connecting: false,
             timer: None,
         }
     }
@@ -141,8 +144,10 @@ impl Share {
                 heard + (gap / 4).max((heard - since) / 8).clamp(POLL.0, POLL.1)
             }
             Claim::None if self.untold.0 => Moment::START,
+            Claim::None if self.connecting => heard + REFRESH,
             Claim::None => return None,
         };
+        let due = if self.connecting { due.min(heard + REFRESH) } else { due };
         Some(due.max(self.retry_at))
     }
 }
