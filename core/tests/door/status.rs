@@ -56,3 +56,21 @@ fn a_site_that_lacks_only_a_slot_waits_for_an_event() {
     world.serve(|_| ok("").after(1.0)).get("a.test/ a.test/ b.test/").until(1.5);
     assert_eq!(world.door.site("a.test").unwrap().next_turn, Some((moment(1.0), Wait::Event)));
 }
+
+#[test]
+fn the_time_left_counts_holds_groups_and_work_outside() {
+    let mut world =
+        World::new(|config| config.hosts.insert("g.test", HostConfig::default()).unwrap());
+    world.on("a.test/0", [status(429).header("retry-after", "20"), ok("")]);
+    world.get_pages("a.test", 3).get_pages("x.g.test", 10).get_pages("y.g.test", 10).until(1.0);
+    let estimate = |world: &World, outside| {
+        let sites = world.door.sites().map(|site| (site.site == "a.test".into(), site));
+        let sites = sites.map(|(has_more, site)| (site, if has_more { outside } else { 0 }));
+        forecast::Estimate::new(sites, world.door.config().concurrency, world.now().mono, 1)
+    };
+    let (inside, all) = (estimate(&world, 0), estimate(&world, 100));
+    assert_eq!((inside.sites, inside.time), (3, secs(38.0)));
+    assert_eq!((all.time, all.slowest[0].left), (secs(223.0), 103));
+    assert_eq!(all.slowest[0].hold, Some((secs(19.0), Wait::RetryAfter)));
+    assert_eq!(world.run().times().last(), Some(&38.0));
+}

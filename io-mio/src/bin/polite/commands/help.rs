@@ -13,7 +13,7 @@ use crate::exit::{Exit, Fatal};
 /// What `-h` shows of a command that has more options than fit a screen.
 const USUAL: &str = "user_agent input output output_dir no_body job retry_failed pause rate \
     max_tries header json cache max_depth max_pages include exclude sitemaps offline format file \
-    log verbose quiet help";
+    log verbose quiet config help";
 const SCREENFUL: usize = 25;
 
 const AGENT: &str = r#"export POLITE_USER_AGENT="my-project (me@example.org)""#;
@@ -129,8 +129,9 @@ pub fn brief(polite: Command) -> Command {
             examples.unwrap_or_default()
         );
         command.after_help(end).mut_args(|arg| {
-            let is_usual = arg.is_positional() || USUAL.split(' ').any(|id| arg.get_id() == id);
-            arg.hide(!is_usual).help_heading(None)
+            let place = USUAL.split(' ').position(|id| arg.get_id() == id);
+            let is_usual = arg.is_positional() || place.is_some();
+            arg.hide(!is_usual).help_heading(None).display_order(place)
         })
     })
 }
