@@ -1,0 +1,69 @@
+//! Races the release binary and the `Client` against the peers that are installed.
+//!
+//! nginx serves on loopback from core 0 and counts the requests; each racer has core 1. Racers take
+//! turns within each round, so that a change in the machine's load falls on all alike.
+
+mod courses;
+mod measure;
+mod nginx;
+mod track;
+
+use clap::{Parser, ValueEnum};
+
+use self::track::Track;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// Races polite against curl, reqwest, wget2, Scrapy and wrk, as far as they are on the PATH.
+#[derive(Parser)]
+struct Arguments {
+    /// The courses to run [default: all]
+    courses: Vec<Course>,
+    /// The runs of each racer, of which the median counts
+    #[arg(long, default_value = "5")]
+    rounds: std::num::NonZeroUsize,
+    /// Multiplies the number of URLs
+    #[arg(long, default_value_t = 1.0)]
+    scale: f64,
+    /// Only the racers whose names contain one of these
+    #[arg(long)]
+    only: Vec<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Course {
+    /// 150,000 pages of 1 KB from 100 sites, with no pause
+    Http,
+    /// The same over TLS
+    Tls,
+    /// The same with a job, a cache or a log
+    Extras,
+    /// 2,000 sites of 10 pages, sorted by site, with a pause of 1 s
+    Paced,
+    /// A million URLs waiting, sorted by site
+    Waiting,
+    /// A crawl of the Rust toolchain's manual
+    Crawl,
+    /// 2 GB over TLS
+    Download,
+    /// One page, and 100,000 pages, from the cache
+    Cache,
+}
+
+fn main() -> Result<()> {
+    let Arguments { courses, rounds, scale, only } = Arguments::parse();
+    let track = Track::build(rounds.get(), scale, only)?;
+    for course in if courses.is_empty() { Course::value_variants() } else { &courses } {
+        match course {
+            Course::Http => courses::pages(&track, "http"),
+            Course::Tls => courses::pages(&track, "https"),
+            Course::Extras => courses::extras(&track),
+            Course::Paced => courses::paced(&track),
+            Course::Waiting => courses::waiting(&track),
+            Course::Crawl => courses::crawl(&track),
+            Course::Download => courses::download(&track),
+            Course::Cache => courses::cache(&track),
+        }?;
+    }
+    Ok(())
+}
