@@ -1,7 +1,8 @@
-//! The core's hot paths, with no socket or clock: `cargo bench -p politeness-benches`.
+//! The core's hot paths, and its stores: `cargo bench -p politeness-benches`.
 
 mod life;
 mod parsing;
+mod turns;
 
 use criterion::Criterion;
 
@@ -12,5 +13,6 @@ fn main() {
     parsing::robots(&mut criterion);
     parsing::framing(&mut criterion);
     parsing::links(&mut criterion);
+    turns::stores(&mut criterion);
     criterion.final_summary();
 }
