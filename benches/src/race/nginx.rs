@@ -77,7 +77,7 @@ impl Nginx {
                 ssl_protocols TLSv1.3; ssl_certificate site.pem; ssl_certificate_key site.pem;
                 server {{
                     {listens} root {root:?};
-                    location = /robots.txt {{ return 200 "User-agent: *\nDisallow: /private/\nDisallow: /*.tmp$\n"; }}
+                    location = /robots.txt {{ return 200 "User-agent: *\nDisallow: /private/\nDisallow: /*.tmp\n"; }}
                     location = /count {{ stub_status; access_log off; }}
                     location /page/ {{ default_type text/html; add_header ETag '"1"'; return 200 "{page}"; }}
                 }}
