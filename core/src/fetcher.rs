@@ -62,35 +62,59 @@ impl Fetcher {
     }
 
     /// The next thing to do. Call it until it says [`Task::Sleep`].
+    ///
+    /// The door hears all that was received before it looks for turns, so it looks once. It gives
+    /// all its orders before the transport may write.
     pub fn poll(&mut self, now: Now) -> Task {
         loop {
-            // The door goes first, so that the transport has every order before it writes.
-            let (turn, reason) = match self.door.poll(now) {
-                Action::Send(permit, request) => {
-                    self.transport.handle(now.mono, Input::Send(permit, request));
-                    continue;
+            let task = if let Some(action) = self.door.decided() {
+                self.on_action(now, action)
+            } else if let Some(output) = self.transport.poll_received(now.mono) {
+                self.on_output(now, output)
+            } else {
+                match self.door.poll(now) {
+                    Action::Sleep { until: turn, reason } => match self.transport.poll(now.mono) {
+                        Output::Sleep { until } => {
+                            Some(Task::Sleep { until: turn.into_iter().chain(until).min(), reason })
+                        }
+                        output => self.on_output(now, output),
+                    },
+                    action => self.on_action(now, action),
                 }
-                Action::Order(order) => {
-                    self.transport.handle(now.mono, Input::Order(order));
-                    continue;
-                }
-                Action::Report(flow, report) => return Task::Report(flow, report),
-                Action::CacheRead(ticket, key) => return Task::CacheRead(ticket, key),
-                Action::CacheWrite(entry) => return Task::CacheWrite(entry),
-                Action::Share(id, call) => return Task::Share(id, call),
-                Action::Log(record) => return Task::Log(record),
-                Action::Sleep { until, reason } => (until, reason),
             };
-            match self.transport.poll(now.mono) {
-                Output::Step(permit, step) => {
-                    let handled = self.door.handle(now, Event::Step(permit, step));
-                    debug_assert_eq!(handled, Ok(()), "the transport reports steps in order");
-                }
-                Output::Net(action) => return Task::Net(action),
-                Output::Sleep { until } => {
-                    return Task::Sleep { until: turn.into_iter().chain(until).min(), reason };
-                }
+            if let Some(task) = task {
+                return task;
             }
         }
+    }
+
+    #[inline(always)]
+    fn on_action(&mut self, now: Now, action: Action) -> Option<Task> {
+        match action {
+            Action::Send(permit, request) => {
+                self.transport.handle(now.mono, Input::Send(permit, request))
+            }
+            Action::Order(order) => self.transport.handle(now.mono, Input::Order(order)),
+            Action::Report(flow, report) => return Some(Task::Report(flow, report)),
+            Action::CacheRead(ticket, key) => return Some(Task::CacheRead(ticket, key)),
+            Action::CacheWrite(entry) => return Some(Task::CacheWrite(entry)),
+            Action::Share(id, call) => return Some(Task::Share(id, call)),
+            Action::Log(record) => return Some(Task::Log(record)),
+            Action::Sleep { .. } => {}
+        }
+        None
+    }
+
+    #[inline(always)]
+    fn on_output(&mut self, now: Now, output: Output) -> Option<Task> {
+        match output {
+            Output::Step(permit, step) => {
+                let handled = self.door.handle(now, Event::Step(permit, step));
+                debug_assert_eq!(handled, Ok(()), "the transport reports steps in order");
+            }
+            Output::Net(action) => return Some(Task::Net(action)),
+            Output::Sleep { .. } => {}
+        }
+        None
     }
 }

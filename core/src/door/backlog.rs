@@ -9,7 +9,8 @@ use super::job::Slot;
 use super::site::SiteKey;
 use crate::{Flow, Moment, Report};
 
-/// A site that runs dry within this time gets twice as much the next time, up to the given size.
+/// A site that wants more within this time keeps its helping, or gets twice as much, up to the
+/// given size, if it had to wait for the last. Small helpings stay in the processor's caches.
 const QUICK: (Duration, usize) = (Duration::from_millis(100), 64);
 /// The most requests in flight that a site's supply is sized for.
 const MAX_WIDTH: usize = 256;
@@ -32,6 +33,8 @@ pub(super) struct Supply {
     /// Each flow with a backlog here, and the number that it has been asked for.
     backlogs: Vec<(Flow, usize)>,
     hungry: bool,
+    /// It has had nothing to do since it last asked.
+    starved: bool,
     helping: usize,
     last_refill: Option<Moment>,
 }
@@ -100,7 +103,9 @@ impl Politeness {
     }
 
     pub(super) fn note_hunger(&mut self, site: SiteKey) {
+        let is_quiet = self.sites[site].in_flight == 0;
         let supply = &mut self.sites[site].supply;
+        supply.starved |= is_quiet && supply.fresh == 0;
         let askable = supply.backlogs.iter().any(|(_, promised)| *promised == 0);
         if askable
             && supply.fresh <= supply.helping / 2
@@ -121,8 +126,12 @@ impl Politeness {
             .last_refill
             .replace(self.now.mono)
             .is_some_and(|last| self.now.mono - last < QUICK.0);
-        supply.helping =
-            if quick { (supply.helping * 2).min(QUICK.1) } else { supply.helping / 2 }.max(least);
+        supply.helping = match (quick, std::mem::take(&mut supply.starved)) {
+            (true, true) => (supply.helping * 2).min(QUICK.1),
+            (true, false) => supply.helping,
+            (false, _) => supply.helping / 2,
+        }
+        .max(least);
         supply.hungry = false;
         for (flow, promised) in supply.backlogs.iter_mut().filter(|(_, promised)| *promised == 0) {
             *promised = supply.helping;

@@ -175,6 +175,11 @@ impl Politeness {
         }
     }
 
+    /// The next action that events have brought about already. It is never a permit or a sleep.
+    pub(crate) fn decided(&mut self) -> Option<Action> {
+        self.actions.pop_front()
+    }
+
     fn set_time(&mut self, now: Now) {
         self.now = Now { mono: now.mono.max(self.now.mono), wall: now.wall };
     }

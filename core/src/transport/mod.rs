@@ -164,17 +164,13 @@ impl Transport {
     /// The next thing to do. Call it until it says [`Output::Sleep`].
     pub fn poll(&mut self, now: Moment) -> Output {
         loop {
-            if let Some(output) = self.out.pop_front() {
+            // Bodies come before new tries, so that those find the connections freed by them.
+            if let Some(output) = self.poll_received(now) {
                 return output;
             }
             self.pool.expire(now, &mut self.out);
             if let Some(slot) = self.alarms.pop_due(now) {
                 self.ring(now, slot);
-            } else if self.budget > 0
-                && let Some(key) = self.readable.pop_front()
-            {
-                // Bodies come before new tries, so that those find the connections freed here.
-                self.read_body(now, key);
             } else if !self.out.is_empty() {
                 continue;
             } else if let Some(key) = self.ready.pop_front() {
@@ -190,6 +186,15 @@ impl Transport {
                 return Output::Sleep { until: self.next_wake(now) };
             }
         }
+    }
+
+    /// The part of [`poll`](Self::poll) that follows from what has been received. It decides no write.
+    pub(crate) fn poll_received(&mut self, now: Moment) -> Option<Output> {
+        while self.out.is_empty() && self.budget > 0 {
+            let key = self.readable.pop_front()?;
+            self.read_body(now, key);
+        }
+        self.out.pop_front()
     }
 
     fn next_wake(&self, now: Moment) -> Option<Moment> {

@@ -14,7 +14,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use politeness::transport::NetAction;
+use politeness::transport::{NetAction, NetEvent};
 use politeness::{Event, Fetcher, Flow, FlowControl, Now, Report, Task};
 
 pub(crate) use self::inbox::{Command, Inbox};
@@ -22,12 +22,16 @@ pub(crate) use self::mailbox::{Collected, Mailbox};
 pub(crate) use self::stores::{LogSink, Stores};
 use crate::net::Network;
 
+/// How much is read before the core works through it.
+const BYTES_A_DRAIN: usize = 128 << 10;
+
 pub(crate) struct EventLoop {
     fetcher: Fetcher,
     network: Network,
     inbox: Arc<Inbox>,
     stores: Stores,
     routes: BTreeMap<Flow, Route>,
+    writes: Vec<NetAction>,
     clock: Clock,
 }
 
@@ -57,7 +61,7 @@ impl Clock {
 impl EventLoop {
     pub fn new(fetcher: Fetcher, network: Network, inbox: Arc<Inbox>, stores: Stores) -> Self {
         let clock = Clock { start: Instant::now(), wall_start: SystemTime::now() };
-        Self { fetcher, network, inbox, stores, routes: BTreeMap::new(), clock }
+        Self { fetcher, network, inbox, stores, routes: BTreeMap::new(), writes: Vec::new(), clock }
     }
 
     /// Runs until it is told to stop.
@@ -65,10 +69,8 @@ impl EventLoop {
         let mut commands = Vec::new();
         loop {
             self.clock.read_wall();
-            while let Some(event) = self.network.next_event() {
-                let now = self.clock.now();
-                self.fetcher.handle_net(now, event);
-                self.drain(now);
+            while self.receive() {
+                self.drain(self.clock.now());
             }
             self.inbox.take(&mut commands);
             let now = self.clock.now();
@@ -84,6 +86,20 @@ impl EventLoop {
             }
             self.network.wait(timeout)?;
         }
+    }
+
+    /// Tells the core of some of the round's events, and returns whether there may be more.
+    ///
+    /// Reading several sockets, then deciding, then writing keeps each kind of work in the
+    /// processor's caches.
+    fn receive(&mut self) -> bool {
+        let mut bytes = 0;
+        while bytes < BYTES_A_DRAIN {
+            let Some(event) = self.network.next_event() else { return false };
+            bytes += if let NetEvent::Received(_, received) = &event { received.len() } else { 0 };
+            self.fetcher.handle_net(self.clock.now(), event);
+        }
+        true
     }
 
     /// Returns whether to go on.
@@ -117,13 +133,13 @@ impl EventLoop {
     fn drain(&mut self, mut now: Now) -> Option<Duration> {
         loop {
             match self.fetcher.poll(now) {
+                // Nothing is read before the drain ends, so a write is as right then as it is now.
+                Task::Net(write @ NetAction::Write(..)) => self.writes.push(write),
                 Task::Net(action) => {
-                    // A pause can run from a close, and the others can take a while.
-                    let takes_time = !matches!(action, NetAction::Write(..));
+                    self.write();
                     self.network.perform(action);
-                    if takes_time {
-                        now = self.clock.now();
-                    }
+                    // A pause can run from a close, and the others can take a while.
+                    now = self.clock.now();
                 }
                 Task::Report(flow, report) => {
                     if let Some(route) = self.routes.get_mut(&flow) {
@@ -134,8 +150,17 @@ impl EventLoop {
                 Task::CacheWrite(entry) => self.stores.write(entry),
                 Task::Share(id, call) => self.stores.share(id, *call),
                 Task::Log(record) => self.stores.log(*record),
-                Task::Sleep { until, .. } => return until.map(|until| until - now.mono),
+                Task::Sleep { until, .. } => {
+                    self.write();
+                    return until.map(|until| until - self.clock.now().mono);
+                }
             }
+        }
+    }
+
+    fn write(&mut self) {
+        for write in self.writes.drain(..) {
+            self.network.perform(write);
         }
     }
 

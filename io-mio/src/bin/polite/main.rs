@@ -22,6 +22,10 @@ mod tour;
 
 use std::process::ExitCode;
 
+/// Most of what one thread allocates here, another frees, and the system's allocator is slow at that.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     ExitCode::from(commands::dispatch().unwrap_or_else(exit::Fatal::report) as u8)
 }

@@ -51,7 +51,7 @@ impl Record<'_> {
             Err(failure) => failure.response.as_deref(),
         };
         label.open_record(out);
-        field(out, r#","final_url":"#, outcome.url.as_str());
+        text(out, r#","final_url":"#, outcome.url.as_str().as_bytes());
         field(out, r#","ok":"#, &outcome.result.is_ok());
         if let Some(response) = response {
             write_head(response, out);
@@ -107,7 +107,11 @@ impl Label {
                 out.extend_from_slice(text.as_bytes());
             }
         }
-        field(out, if matches!(self.id, Id::None) { r#""url":"# } else { r#","url":"# }, &self.url);
+        text(
+            out,
+            if matches!(self.id, Id::None) { r#""url":"# } else { r#","url":"# },
+            self.url.as_bytes(),
+        );
         if self.method != Method::GET {
             field(out, r#","method":"#, self.method.as_str());
         }
@@ -134,7 +138,7 @@ fn write_head(response: &Response, out: &mut Vec<u8>) {
 
 fn write_body(response: &Response, out: &mut Vec<u8>) {
     match as_text(response) {
-        Some(text) => field(out, r#","body":"#, &text),
+        Some(body) => field(out, r#","body":"#, &body),
         None => field(out, r#","body_base64":"#, &BASE64_STANDARD.encode(&response.body)),
     }
 }
@@ -142,6 +146,23 @@ fn write_body(response: &Response, out: &mut Vec<u8>) {
 fn field(out: &mut Vec<u8>, lead: &str, value: &(impl Serialize + ?Sized)) {
     out.extend_from_slice(lead.as_bytes());
     serde_json::to_writer(out, value).expect("a record's fields are plain data");
+}
+
+/// As [`field`] for text, or for a header's bytes, which are Latin-1 unless they are UTF-8. Nearly
+/// all of it needs no escape, and is copied.
+#[inline]
+fn text(out: &mut Vec<u8>, lead: &str, value: &[u8]) {
+    let is_plain = |byte: u8| (b' '..=b'~').contains(&byte) & (byte != b'"') & (byte != b'\\');
+    if !value.iter().fold(true, |plain, &byte| plain & is_plain(byte)) {
+        let decoded = str::from_utf8(value)
+            .map_or_else(|_| encoding_rs::mem::decode_latin1(value), Cow::Borrowed);
+        return field(out, lead, &decoded);
+    }
+    out.reserve(lead.len() + value.len() + 2);
+    out.extend_from_slice(lead.as_bytes());
+    out.push(b'"');
+    out.extend_from_slice(value);
+    out.push(b'"');
 }
 
 /// Takes the braces off an object, so that its fields join the record's.
@@ -165,19 +186,15 @@ fn write_headers(headers: &HeaderMap, out: &mut Vec<u8>) {
             out.pop();
             out.extend_from_slice(if name == header::SET_COOKIE { br"\n" } else { b", " });
             let quote = out.len();
-            field(out, "", &header_text(value.as_bytes()));
+            text(out, "", value.as_bytes());
             out.remove(quote);
         } else {
-            field(out, if previous.is_some() { "," } else { "" }, name.as_str());
-            field(out, ":", &header_text(value.as_bytes()));
+            text(out, if previous.is_some() { "," } else { "" }, name.as_ref());
+            text(out, ":", value.as_bytes());
         }
         previous = Some(name);
     }
     out.push(b'}');
-}
-
-fn header_text(value: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(value).map_or_else(|_| encoding_rs::mem::decode_latin1(value), Cow::Borrowed)
 }
 
 /// The body as text, if it is text and every byte of it decodes.
