@@ -77,7 +77,8 @@ impl World {
         let web = Web::generate(rng, weather.odds.contains_key(&Fault::Crash));
         let (config, mut terms) = plan::generate(rng, &web);
         let script = requests::generate(rng, &web, config, &mut terms);
-        let limit = Duration::from_secs(1200);
+        // Enough for every try to wait the longest adaptive pause, which is a minute.
+        let limit = Duration::from_secs(3 * 3600);
         Self { seed, web, scripts: vec![script], terms, weather, limit }
     }
 }
