@@ -138,6 +138,12 @@ fn many_wildcards_do_not_backtrack() {
     assert!(!forbids(&format!("/{}b", "*a".repeat(200)), &format!("/{}", "a".repeat(5000))));
 }
 
+#[test]
+fn rules_can_be_written_back_as_a_file() {
+    let file = "User-agent: *\nCrawl-delay: 1.5\nDisallow: /a*b$\nAllow: /ab\n";
+    assert_eq!(rules(file).to_file(), file);
+}
+
 fn naive_match(pattern: &[u8], target: &[u8]) -> bool {
     match pattern {
         [] => true,

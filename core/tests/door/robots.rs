@@ -278,9 +278,9 @@ fn a_pages_wishes_for_errors_do_not_apply_to_it() {
 
 #[test]
 fn a_line_that_the_limit_cuts_does_not_become_a_wider_rule() {
-    let (start, kept) = ("User-agent: *\n#", "\nDisallow: /");
+    let (start, kept) = ("User-agent: *\n#", "\nDisallow: /p");
     let padding = "#".repeat(politeness::robots::MAX_SIZE - start.len() - kept.len());
-    for end in ["private\n", "p"] {
+    for end in ["rivate\n", "r"] {
         let mut world = site([ok(start).body(&padding).body(kept).body(end)]);
         assert_eq!(world.get("a.test/page").run().ends(), "2 ok");
     }

@@ -74,3 +74,12 @@ fn the_time_left_counts_holds_groups_and_work_outside() {
     assert_eq!(all.slowest[0].hold, Some((secs(19.0), Wait::RetryAfter)));
     assert_eq!(world.run().times().last(), Some(&38.0));
 }
+
+#[test]
+fn the_latency_rises_faster_than_it_falls() {
+    let mut world = World::new(|_| {});
+    world.on("a.test/", [4.0, 8.0, 2.0].map(|latency| ok("").after(latency)));
+    let averages =
+        [(); 3].map(|()| world.get("a.test/").run().door.site("a.test").unwrap().latency);
+    assert_eq!(averages, [4.0, 6.0, 5.0].map(secs));
+}
