@@ -83,6 +83,7 @@ impl Caller {
     }
 
     /// The door is gone. Its requests count as cancelled, and the next door gets them anew.
+    #[cfg(feature = "turmoil")]
     pub fn start_again(&mut self, stage: &mut Stage) {
         for (id, want) in self.handed_in.as_mut().map(std::mem::take).unwrap_or_default() {
             let end = End::Failure { kind: "cancelled".into(), message: "by a crash".into() };

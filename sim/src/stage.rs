@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use fastrand::Rng;
-use politeness::Moment;
 
 use crate::{Fault, Seen, Trace, Weather, World};
 
@@ -20,35 +19,6 @@ pub struct Run {
 /// The wall time at which every run starts.
 pub fn epoch() -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000)
-}
-
-/// A machine's monotonic clock. Clocks drift apart by running slow, never fast, so that a wait which
-/// is long enough on any of them is long enough at the servers.
-#[derive(Clone, Copy)]
-pub struct Clock {
-    start: Duration,
-    percent: u32,
-}
-
-impl Clock {
-    pub const TRUE: Self = Self { start: Duration::ZERO, percent: 100 };
-
-    pub fn unsteady(stage: &mut Stage) -> Self {
-        if !stage.strikes(Fault::ClockDrift) {
-            return Self::TRUE;
-        }
-        Self { start: Duration::from_secs(stage.rng.u64(..9999)), percent: stage.rng.u32(95..100) }
-    }
-
-    pub fn at(self, time: Duration) -> Moment {
-        Moment::after(self.start + time * self.percent / 100)
-    }
-
-    /// The first millisecond at which it shows `moment` or later.
-    pub fn when(self, moment: Moment) -> Duration {
-        let nanos = (moment - Moment::after(self.start)).as_nanos() * 100;
-        Duration::from_millis(nanos.div_ceil(u128::from(self.percent) * 1_000_000) as u64)
-    }
 }
 
 /// More events than this in one instant are a loop that makes no progress.

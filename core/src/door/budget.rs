@@ -231,9 +231,11 @@ impl Budget {
             renewed_at,
             heard_at: now,
         };
-        // An answer that overlapped the last one may be the older of the two.
+        // An answer that overlapped the last one may be the older of the two. An overdrawn quota
+        // shows an overlap even where the clock cannot.
+        let overlapped = |known: &Quota| granted < known.heard_at || known.left < 0;
         if let Some(known) =
-            self.quota.as_ref().filter(|known| granted < known.heard_at && now < known.renewed_at)
+            self.quota.as_ref().filter(|known| overlapped(known) && now < known.renewed_at)
         {
             heard.left = heard.left.min(known.left);
             heard.renewed_at = heard.renewed_at.max(known.renewed_at);

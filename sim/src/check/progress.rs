@@ -112,7 +112,7 @@ fn served_in_order(
 struct Excuses<'a> {
     /// Each moment up to which the caller, or a full house, may have held everything up.
     general: Vec<At>,
-    /// When a connection for each site was first given up.
+    /// When each site was first dialed in vain.
     dial_failures: BTreeMap<&'a str, At>,
     /// When something first faltered that any site may depend on: the resolver, a proxy, a store.
     common_failure: Option<At>,
@@ -136,18 +136,21 @@ impl<'a> Excuses<'a> {
                 Seen::LookedUp { smooth: false, .. } | Seen::SharingFaltered => {
                     _ = excuses.common_failure.get_or_insert(at)
                 }
-                Seen::Dialed(connection, name) => _ = dials.insert(*connection, name),
+                Seen::Dialed(connection, name) => _ = dials.insert(*connection, (at, name)),
                 Seen::Written(_, message) => {
                     dials.remove(&message.connection);
                     in_flight += 1;
                 }
                 Seen::Ended { .. } => in_flight = in_flight.saturating_sub(1),
                 Seen::Abandoned(connection) => {
-                    let Some(name) = dials.remove(connection) else { continue };
+                    let Some((began, name)) = dials.remove(connection) else { continue };
                     let name = name.trim_end_matches('.');
-                    excuses.dial_failures.entry(index.terms.site(name)).or_insert(at);
+                    let first =
+                        excuses.dial_failures.entry(index.terms.site(name)).or_insert(began);
+                    *first = began.min(*first);
                     if !named.contains(name) {
-                        excuses.common_failure.get_or_insert(at);
+                        excuses.common_failure =
+                            excuses.common_failure.into_iter().chain([began]).min();
                     }
                 }
                 _ => {}

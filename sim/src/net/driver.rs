@@ -17,13 +17,14 @@ use politeness::transport::{ConnId, LookupError, LookupId, NetAction, NetEvent, 
 use politeness::{Event, Fetcher, Moment, Now, Politeness, Task};
 use turmoil::net::TcpStream;
 
+use super::clock::Clock;
 use super::socket::{Socket, State};
 use super::store::next_opening;
 use super::tap::Line;
 use super::wire::HANDSHAKE;
 use super::{Shared, machine_of};
 use crate::caller::{Caller, Jar};
-use crate::stage::{Agenda, Clock, Stage};
+use crate::stage::{Agenda, Stage};
 use crate::world::{Script, ticks};
 use crate::{Fault, Seen};
 

@@ -3,6 +3,7 @@
 //! Each turmoil host costs time at every tick, so a world's hosts and proxies share two machines.
 //! A connection to one of the world's addresses goes to the machine that carries it.
 
+mod clock;
 mod driver;
 mod machine;
 mod socket;

@@ -7,7 +7,8 @@ use std::time::Duration;
 use politeness::Moment;
 use politeness::share::{Call, Error, MemoryTurns, Reply, Stamp, TurnStore};
 
-use crate::stage::{Clock, Stage, epoch};
+use super::clock::Clock;
+use crate::stage::{Stage, epoch};
 use crate::world::{TICK, ticks};
 use crate::{Fault, Seen};
 

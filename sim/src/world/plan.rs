@@ -44,6 +44,10 @@ pub fn generate(rng: &mut Rng, web: &Web) -> (Config, Terms) {
     config.concurrency = NonZeroUsize::new(terms.concurrency).expect("at least 1");
     config.allow_private = terms.allow_private;
     config.memory_budget = pick(rng, &[1, 2000, 1 << 28, 1 << 28]);
+    if config.memory_budget < 1 << 20 {
+        // Bodies are then read one at a time, so one that stalls holds up the rest until it times out.
+        terms.lateness += TICK * 40;
+    }
     config.window = pick(rng, &[2, 8, 32_768]);
     config.idle_sites = pick(rng, &[0, 1, 16_384, 16_384]);
     config.log = pick(rng, &[Level::Debug, Level::Info, Level::Notice]);

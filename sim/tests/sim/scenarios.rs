@@ -5,7 +5,7 @@ use std::time::Duration;
 use politeness::cache::Mode;
 use politeness::transport::TransportConfig;
 use politeness::{Config, Delivery, HostConfig, Settings};
-use politeness_sim::world::{Errand, RobotsFile, Script, Site, Web};
+use politeness_sim::world::{Errand, Quota, RobotsFile, Script, Site, Web};
 use politeness_sim::{
     CacheMode, Destination, End, Fault, Seen, SiteTerms, Source, Terms, Trace, Weather, World,
     check, direct, net,
@@ -153,4 +153,21 @@ fn a_shared_hold_stops_a_request_whose_handshake_is_slow() {
     for seed in 0..8 {
         assert_eq!(check::all(&net::run(&World { seed, ..world.clone() }).trace), []);
     }
+}
+
+#[test]
+fn a_spent_quota_outlasts_the_answer_to_a_request_that_left_in_the_same_instant() {
+    let hosts = ["b.test", "inside.test", "a.test", "b.test"];
+    let urls = hosts.map(|host| format!("http://{host}/page/1"));
+    let mut world = calm(&urls.each_ref().map(String::as_str));
+    world.scripts[0].errands[1..].iter_mut().for_each(|(time, _)| *time = SECOND * 4);
+    for (host, limit) in [("a.test", 1), ("b.test", 9)] {
+        world.web.sites.get_mut(host).unwrap().quota = Some((limit, Quota::Seconds));
+    }
+    let config = &mut world.scripts[0].config;
+    config.mirrors.insert("b.test".into(), "a.test".into());
+    config.concurrency = 2.try_into().unwrap();
+    (config.defaults.pause, config.limits.per_host) = (Some(Duration::ZERO), 2.try_into().ok());
+    world.terms.members.insert("b.test".into(), "a.test".into());
+    assert_eq!(check::Promise::Backoff.check(&net::run(&world).trace), []);
 }
