@@ -127,10 +127,8 @@ impl Builder {
         let stores = Stores::start(self.cache, self.log, self.turns, &inbox)?;
         let seed = RandomState::new().hash_one(0);
         let window = self.config.window;
-        let transport = Transport::new(
-            TransportConfig { max_connections: usable_connections(), pins: self.pins },
-            seed,
-        );
+        let max_connections = usable_connections(self.config.concurrency.get());
+        let transport = Transport::new(TransportConfig { max_connections, pins: self.pins }, seed);
         let door = Politeness::new(self.config, seed).with_cookies(self.cookies);
         let event_loop =
             EventLoop::new(Fetcher::new(door, transport), network, inbox.clone(), stores);

@@ -101,3 +101,15 @@ fn more_sites_than_open_files_are_all_served() {
     limited.args(["-c", r#"ulimit -n 200; exec "$0" "$@""#]).arg(binary()).args(fetch.get_args());
     assert_eq!(Polite(limited).run().exits(0).kinds(), ["ok"; 400]);
 }
+
+#[test]
+fn slow_downloads_leave_room_for_their_files() {
+    let stage = Stage::new();
+    let half = Answer::raw("HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\no");
+    let site = stage.site().on("*", half.wait(0.5).send("k"));
+    let Polite(fetch) =
+        stage.fetch(site.urls(100)).flags("--pause 0 --per-host 99 --output-dir out");
+    let mut limited = stage.command("sh");
+    limited.args(["-c", r#"ulimit -n 64; exec "$0" "$@""#]).arg(binary()).args(fetch.get_args());
+    assert_eq!(Polite(limited).run().exits(0).kinds(), ["ok"; 100]);
+}
