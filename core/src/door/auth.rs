@@ -4,6 +4,7 @@
 //! carry it from the start; if it is refused, it is never sent there again.
 
 use http::{HeaderMap, HeaderValue, StatusCode, header};
+use http_auth::digest::Qop;
 use http_auth::{ChallengeRef, DigestClient, PasswordParams};
 use url::Position;
 
@@ -154,12 +155,15 @@ impl Politeness {
                 http_auth::basic::encode_credentials(&credentials.user, &credentials.password)
             }
             Scheme::Digest(digest) => {
+                // Servers that offer `auth-int` beside `auth` often cannot check it.
+                let signs_body = !(digest.qop() & Qop::Auth);
+                let body = job.body();
                 let params = PasswordParams {
                     username: &credentials.user,
                     password: &credentials.password,
                     uri: &job.hop.url[Position::BeforePath..],
                     method: job.method().as_str(),
-                    body: Some(&job.body()),
+                    body: signs_body.then_some(&body),
                 };
                 // Its plain `respond` would draw the nonce from an unseeded generator.
                 digest

@@ -38,7 +38,7 @@ fn digest(request: &Outgoing, nonce: &str) -> Reply {
         return ok("inside");
     }
     let offer = format!(
-        "Basic realm=\"Staff\", Digest realm=\"Staff\", qop=\"auth\", algorithm=SHA-256, \
+        "Basic realm=\"Staff\", Digest realm=\"Staff\", qop=\"auth,auth-int\", algorithm=SHA-256, \
          nonce=\"{nonce}\", stale={right}"
     );
     status(401).header("www-authenticate", &offer)
