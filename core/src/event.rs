@@ -65,6 +65,9 @@ pub enum FlowControl {
     /// Let tries in flight finish, and end all else, now and later, as
     /// [`Stopped`](crate::FailureKind::Stopped).
     Stop,
+    /// [`Stop`](Self::Stop) as soon as one of its requests has failed for good, before the
+    /// consumer has heard of it.
+    StopAtFailure,
     /// Cancel every request and backlog of the flow, and forget it.
     Close,
 }

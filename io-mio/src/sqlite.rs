@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+use rustix::fs::{Access, access};
+use url::Url;
 
 /// How long another process's write is waited for.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -38,7 +40,17 @@ pub enum StoreError {
         /// What went wrong.
         cause: io::Error,
     },
-    /// The file is something else, or is damaged beyond single entries.
+    /// The file is a database of some other program.
+    #[error(
+        "{path} is another program's database, not a {name} of ours; choose another {name} folder"
+    )]
+    Foreign {
+        /// `cache` or `state`.
+        name: &'static str,
+        /// The file.
+        path: PathBuf,
+    },
+    /// The file is no database, or is damaged beyond single entries.
     #[error(
         "the {name} {path} is damaged; delete that file to start an empty one, or choose another {name} folder"
     )]
@@ -83,7 +95,8 @@ impl Layout {
         if let Some(folder) = whole.parent() {
             DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(unusable)?;
         }
-        let mut db = Connection::open_with_flags(&whole, OpenFlags::default())
+        let address = frozen_address(&whole).map_or(whole, PathBuf::from);
+        let mut db = Connection::open_with_flags(address, OpenFlags::default())
             .map_err(|error| self.explain(path, error))?;
         if fs::metadata(path).is_ok_and(|file| file.len() == 0) {
             // The folder may be an old one that others can read. Not every file system has permissions.
@@ -96,6 +109,7 @@ impl Layout {
                 Ok(Some(found)) if found > self.format => {
                     return Err(StoreError::Newer { name, path: path.to_owned(), found });
                 }
+                Ok(None) => return Err(StoreError::Foreign { name, path: path.to_owned() }),
                 Ok(_) => return Err(StoreError::Damaged { name, path: path.to_owned() }),
                 // SQLite does not wait by itself when two switch to WAL at once.
                 Err(error)
@@ -119,10 +133,11 @@ impl Layout {
         // With WAL, a power cut can lose the last writes but does no damage.
         db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 67108864")?;
         db.execute_batch(self.tuning)?;
-        if number(db, "application_id")? == 0 {
+        // The journal mode of somebody else's file is not ours to change.
+        if number(db, "application_id")? == 0 && is_blank(db)? {
             db.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")?;
             let setup = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            if !setup.prepare("SELECT 1 FROM sqlite_schema")?.exists([])? {
+            if is_blank(&setup)? {
                 setup.execute_batch(self.schema)?;
                 setup.pragma_update(None, "application_id", application)?;
                 setup.pragma_update(None, "user_version", self.format)?;
@@ -133,4 +148,24 @@ impl Layout {
             .then(|| number(db, "user_version"))
             .transpose()
     }
+}
+
+fn is_blank(db: &Connection) -> rusqlite::Result<bool> {
+    Ok(!db.prepare("SELECT 1 FROM sqlite_schema")?.exists([])?)
+}
+
+/// The address by which to read a file that nobody has open, in a folder where SQLite cannot make
+/// the side files that even a reader needs.
+fn frozen_address(file: &Path) -> Option<String> {
+    let frozen = access(file.parent()?, Access::WRITE_OK).is_err()
+        && file.exists()
+        && !beside(file, "-wal").exists();
+    Some(format!("{}?immutable=1", Url::from_file_path(file).ok().filter(|_| frozen)?))
+}
+
+/// `file`, with `suffix` after its name.
+pub(crate) fn beside(file: &Path, suffix: &str) -> PathBuf {
+    let mut name = file.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
 }

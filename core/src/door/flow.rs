@@ -9,6 +9,7 @@ pub(super) struct FlowState {
     pub unfinished: usize,
     paused: bool,
     stopped: bool,
+    stops_at_failure: bool,
     /// Jobs whose turn came during a pause, and whether it was their turn at the cache.
     parked: Vec<(Ticket, bool)>,
 }
@@ -35,6 +36,7 @@ impl Politeness {
                 state.stopped = true;
                 self.stop(members(self));
             }
+            FlowControl::StopAtFailure => state.stops_at_failure = true,
             FlowControl::Close => {
                 for ticket in members(self) {
                     if self.jobs.holder(ticket).is_some() {
@@ -46,6 +48,21 @@ impl Politeness {
             }
         }
         self.resume_bodies();
+    }
+
+    /// A request of `flow` has failed for good. Stopping ends other jobs, so it waits for the next poll.
+    pub(super) fn note_final_failure(&mut self, flow: Flow) {
+        if self.flows.get_mut(&flow).is_some_and(|it| std::mem::take(&mut it.stops_at_failure)) {
+            self.failed_flows.push(flow);
+        }
+    }
+
+    pub(super) fn stop_failed_flow(&mut self) -> bool {
+        let Some(flow) = self.failed_flows.pop() else { return false };
+        if self.flows.contains_key(&flow) {
+            self.on_flow(flow, FlowControl::Stop);
+        }
+        true
     }
 
     fn unpark(&mut self, parked: Vec<(Ticket, bool)>) {

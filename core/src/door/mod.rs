@@ -70,6 +70,8 @@ pub struct Politeness {
     flights: Map<PermitId, flight::Flight>,
     timers: BTreeSet<(Moment, Timer)>,
     flows: Map<Flow, flow::FlowState>,
+    /// Flows that are to stop before anything more is sent.
+    failed_flows: Vec<Flow>,
     memory: body::Memory,
     cache: caching::Reads,
     backlogs: backlog::Backlogs,
@@ -109,6 +111,7 @@ impl Politeness {
             flights: map(seed),
             timers: BTreeSet::new(),
             flows: map(seed),
+            failed_flows: Vec::new(),
             memory: body::Memory::default(),
             cache: caching::Reads::new(seed),
             backlogs: backlog::Backlogs::default(),
@@ -163,7 +166,7 @@ impl Politeness {
             if let Some(action) = self.actions.pop_front() {
                 return action;
             }
-            if self.fire_timer() || self.start_cache_read() {
+            if self.stop_failed_flow() || self.fire_timer() || self.start_cache_read() {
                 continue;
             }
             match self.work_gate() {

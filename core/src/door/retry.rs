@@ -235,6 +235,9 @@ impl Politeness {
         if !self.jobs[slot].request.asks.recover {
             return self.go_on(slot, setback);
         }
+        if setback.retry.is_none() {
+            self.note_final_failure(self.jobs[slot].request.flow);
+        }
         let question = Question::Recover(Box::new(FailedTry {
             url: self.jobs[slot].hop.url.clone(),
             failure: setback.failure.clone(),

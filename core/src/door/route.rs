@@ -237,6 +237,9 @@ impl Politeness {
             && !matches!(failure.kind, FailureKind::Stopped | FailureKind::Cancelled)
         {
             self.last_failure = Some(failure.summary());
+            if matches!(purpose, Purpose::Page(_)) {
+                self.note_final_failure(flow);
+            }
             if logged {
                 self.log(log::Level::Info, || log::Entry::GaveUp {
                     url: Redacted::url(&outcome.url),

@@ -86,3 +86,12 @@ fn a_request_whose_time_is_up_is_stopped_alone() {
     world.serve(|_| ok("").after(5.0)).want(timed("a.test/0")).want(timed("a.test/1"));
     assert_eq!(world.get("a.test/2").run().ends(), "5 ok, 1 stopped, 12 ok");
 }
+
+#[test]
+fn a_flow_can_stop_at_its_first_failure_but_not_at_a_try_that_is_repeated() {
+    let mut world = World::new(|_| {});
+    world.on("a.test/0", [status(500), status(404)]).tell(control(FlowControl::StopAtFailure));
+    world.want(own("a.test/0")).want(own("a.test/1")).until(29.0);
+    world.on("b.test/0", [ok("").after(5.0)]).want(own("b.test/0")).want(own("b.test/1"));
+    assert_eq!(world.get("b.test/2").run().ends(), "30 http, 2 ok, 34 ok, 30 stopped, 36 ok");
+}

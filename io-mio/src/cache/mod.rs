@@ -7,6 +7,7 @@ mod tests;
 mod upkeep;
 
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use politeness::cache::{self, CacheStore, Entry, Key};
 use rusqlite::{Connection, TransactionBehavior};
@@ -14,7 +15,7 @@ use rusqlite::{Connection, TransactionBehavior};
 pub use self::redis::RedisCache;
 pub use self::upkeep::{Removed, Selection, Summary, Upkeep};
 use crate::StoreError;
-use crate::sqlite::Layout;
+use crate::sqlite::{Layout, beside};
 
 const FILE: &str = "cache.sqlite";
 const FORMAT: i32 = 1;
@@ -52,6 +53,18 @@ impl SqliteCache {
         let Self { db, path } = Self::open(folder)?;
         db.execute_batch("PRAGMA query_only = ON").map_err(|error| LAYOUT.explain(&path, error))?;
         Ok(Some(Self { db, path }))
+    }
+
+    /// Renames the cache's file in `folder`, so that an empty cache can start there, and returns
+    /// its new path. An earlier file that was set aside is replaced.
+    pub fn set_aside(folder: &Path) -> io::Result<PathBuf> {
+        let path = folder.join(FILE);
+        let kept = beside(&path, ".damaged");
+        // These may be missing. Left in place, they would be taken for the new file's.
+        for side in ["-wal", "-shm"] {
+            let _ = fs::rename(beside(&path, side), beside(&kept, side));
+        }
+        fs::rename(path, &kept).map(|()| kept)
     }
 
     fn with_db<T>(

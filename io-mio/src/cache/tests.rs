@@ -165,3 +165,25 @@ fn pruning_takes_the_damaged_the_old_and_the_excess_and_frees_the_disk() {
     assert_eq!(urls(&mut cache, Selection::All), ["/5"]);
     assert!(fs::metadata(&cache.path).unwrap().len() < 1_100_000);
 }
+
+#[test]
+fn another_programs_database_is_refused_and_left_as_it_is() {
+    let folder = tempdir().unwrap();
+    let path = folder.path().join(FILE);
+    Connection::open(&path).unwrap().execute_batch("CREATE TABLE theirs (a)").unwrap();
+    let before = fs::read(&path).unwrap();
+    assert!(matches!(SqliteCache::open(folder.path()), Err(StoreError::Foreign { .. })));
+    assert_eq!(fs::read(&path).unwrap(), before);
+}
+
+#[test]
+fn a_cache_in_a_read_only_folder_can_be_read() {
+    let (folder, mut cache) = fresh();
+    cache.write(&[entry(1, 1, "kept")]).unwrap();
+    drop(cache);
+    let allow = |mode| fs::set_permissions(folder.path(), fs::Permissions::from_mode(mode));
+    allow(0o500).unwrap();
+    let found = SqliteCache::open(folder.path()).map(|mut cache| cache.read(key(1)));
+    allow(0o700).unwrap();
+    assert_eq!(found.unwrap().unwrap(), [entry(1, 1, "kept")]);
+}

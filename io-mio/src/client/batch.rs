@@ -125,6 +125,11 @@ impl Batch {
         self.flush();
     }
 
+    /// Has the batch [`stop`](Self::stop) by itself when one of its requests fails for good.
+    pub fn stop_at_failure(&mut self) {
+        self.tell(Event::Flow(self.flow, FlowControl::StopAtFailure));
+    }
+
     /// A handle with which another thread can end a wait in [`next`](Self::next).
     pub fn waker(&self) -> Interrupt {
         Interrupt(self.mailbox.clone())

@@ -116,7 +116,7 @@ pub struct OutsideFolder {
 
 /// A request's own `path` under `folder`, unless it leads out: by `..`, from the root, or through a symbolic link.
 pub fn path_inside(folder: &Path, path: &Path) -> Result<PathBuf, OutsideFolder> {
-    let whole = std::path::absolute(folder).ok();
+    let whole = std::path::absolute(folder.join(".")).ok();
     let relative = whole.and_then(|folder| path.strip_prefix(folder).ok()).unwrap_or(path);
     let joined = folder.join(relative);
     let descends = relative.file_name().is_some()

@@ -172,7 +172,8 @@ fn serve_turns(
     fault: &Fault,
 ) {
     let (ids, calls): (Vec<_>, Vec<_>) = calls.into_iter().unzip();
-    let replies: Vec<Result<_, share::Error>> = match store.exchange(&calls) {
+    let panicked = || share::Error::Broken("the store of turns panicked".to_owned());
+    let replies: Vec<Result<_, share::Error>> = match guarded(|| store.exchange(&calls), panicked) {
         Ok(replies) => replies.into_iter().map(Ok).collect(),
         Err(error) => {
             if let share::Error::Broken(cause) = &error {

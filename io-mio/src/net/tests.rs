@@ -372,7 +372,7 @@ fn the_system_resolver_reads_a_literal_address() {
 #[cfg(unix)]
 #[test]
 fn connections_leave_room_within_the_open_file_limit() {
-    let usable = usable_connections() as u64;
+    let usable = usable_connections(1) as u64;
     let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
     assert!(usable >= 1 && usable < limit.unwrap_or(u64::MAX));
 }

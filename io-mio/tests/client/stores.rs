@@ -2,9 +2,9 @@
 
 use std::{io, thread};
 
-use politeness::Source;
 use politeness::cache::{CacheStore, Entry, Error, Key, MemoryCache, Mode};
 use politeness::log::Level;
+use politeness::{Source, share};
 
 use crate::prelude::*;
 
@@ -74,4 +74,28 @@ fn a_cache_that_fails_panics_or_is_missing_costs_no_page_and_is_reported_by_flus
         assert_eq!(shown(client.send(get(&site(), "/"))), "ok");
         assert!(client.flush().unwrap_err().to_string().contains(message));
     }
+}
+
+struct Panicking;
+
+impl share::TurnStore for Panicking {
+    fn exchange(&mut self, _: &[share::Call]) -> Result<Vec<share::Reply>, share::Error> {
+        panic!("the caller's own bug")
+    }
+
+    fn sites(&mut self) -> Result<Vec<(String, share::Summary)>, share::Error> {
+        Ok(Vec::new())
+    }
+
+    fn forget(&mut self, _: &str) -> Result<bool, share::Error> {
+        Ok(false)
+    }
+}
+
+#[test]
+fn a_store_of_turns_that_panics_ends_the_request_and_is_reported_by_flush() {
+    let paced = builder(|config| config.defaults.pause = Some(Duration::from_millis(1)));
+    let (site, client) = (site(), paced.shared(Panicking).build().unwrap());
+    assert!(client.get(&site.url("/")).is_err() && site.hits().is_empty());
+    assert!(client.flush().unwrap_err().to_string().contains("turns panicked"));
 }

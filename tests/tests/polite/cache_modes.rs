@@ -98,3 +98,13 @@ fn entries_can_be_listed_shown_removed_and_pruned() {
     cache("prune --older-than 0").exits(0);
     assert_eq!(listed(), 0);
 }
+
+#[test]
+fn a_ruined_file_is_set_aside_and_costs_a_miss() {
+    let stage = Stage::new();
+    let site = counting(&stage);
+    stage.write("c/cache.sqlite", "junk".repeat(999));
+    stage.fetch([site.url("/")]).flags("--cache use --cache-dir c").run().exits(0).says("damaged");
+    assert_eq!(body(&stage, &site.url("/"), "only --cache-dir c"), "1");
+    assert_eq!(stage.read("c/cache.sqlite.damaged"), "junk".repeat(999));
+}

@@ -98,3 +98,12 @@ fn standard_output_never_gets_a_byte_twice() {
     let site = stage.site().in_turn("/", [ok("abcdef").short_by(3).hang_up(), ok("ABCDEF").into()]);
     assert_eq!(stage.get(site.url("/")).run().exits(1).text(), "abc");
 }
+
+#[test]
+fn a_path_may_be_absolute_inside_the_working_folder() {
+    let stage = Stage::new();
+    let site = stage.site().on("/", ok("here"));
+    let path = stage.path(".").canonicalize().unwrap().join("a/b");
+    stage.fetch_list([serde_json::json!({"url": site.url("/"), "path": path})]).run().exits(0);
+    assert_eq!(stage.read("a/b"), "here");
+}

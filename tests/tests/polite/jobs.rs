@@ -176,3 +176,12 @@ fn a_folder_that_cannot_be_a_job_is_bad_usage() {
     stage.fetch(site.urls(1)).flags("--job file").run().exits(2).says("name another folder");
     assert_eq!((stage.read("file").as_str(), site.hits().len()), ("mine", 0));
 }
+
+#[test]
+fn the_summary_counts_repeated_lines() {
+    let stage = Stage::new();
+    let site = stage.site();
+    let run =
+        stage.fetch_list(["/a", "/a", "/a"].map(|path| site.url(path))).flags("--job j").run();
+    assert_eq!(run.exits(0).says("2 repeated lines skipped").kinds(), ["ok"]);
+}

@@ -127,3 +127,12 @@ fn lines_that_waited_in_the_backlog_are_fetched_once_and_in_order() {
         assert!(site.pages().iter().map(|hit| site.url(&hit.path)).eq(site.urls(700)));
     }
 }
+
+#[test]
+fn a_first_line_of_one_character_is_answered_while_the_input_stays_open() {
+    let stage = Stage::new();
+    let mut running = stage.quick("fetch -i -").start();
+    running.send("?");
+    assert_eq!(running.record()["failure"]["kind"], "invalid_request");
+    running.finish().exits(1);
+}

@@ -66,6 +66,7 @@ fn options_decide_how_much_body_there_is() {
     assert_eq!((bare.get("body"), &bare["bytes"]), (None, &json!(6)));
     let cut = record_of(ok("abcdef"), "--max-size 4 --truncate");
     assert_eq!((&cut["body"], &cut["truncated"]), (&json!("abcd"), &json!(true)));
+    assert_eq!(record_of(ok("ééé"), "--max-size 5 --truncate")["body"], "éé");
     assert_eq!(record_of(status(410).body("gone"), "--on-failure response")["body"], "gone");
     assert_eq!(record_of(redirect("/x"), "--max-redirects 0")["status"], 302);
 }

@@ -86,3 +86,52 @@ fn a_slow_reader_slows_the_run_and_times_nothing_out() {
     assert!(site.pages().len() < 150);
     assert_eq!(running.finish().exits(0).text().lines().count(), 150);
 }
+
+#[test]
+fn abort_does_not_wait_for_the_commands_of_the_failure() {
+    for hook in ["--on-error", "--on-give-up"] {
+        let stage = Stage::new();
+        let site = stage.site().on("/0", status(404));
+        let fetch = stage.fetch(site.urls(3)).flags("--on-failure abort").args([hook, "sleep 0.3"]);
+        fetch.run().exits(3).says("by --on-failure abort, with 2 requests left");
+        assert_eq!(site.paths(), ["/0"]);
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn no_command_outlives_a_run_that_a_signal_stops() {
+    let stage = Stage::new();
+    let site = stage.site();
+    let check = ["--check", "echo $$ > new; mv new pid; exec sleep 50 2>&- >&-"];
+    let running = stage.fetch(site.urls(1)).args(check).start();
+    wait_until(|| stage.path("pid").exists());
+    running.signal("TERM");
+    running.finish().exits(3);
+    assert!(!std::path::Path::new("/proc").join(stage.read("pid").trim()).exists());
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_hang_up_stops_the_run_in_good_order_unless_it_is_ignored() {
+    for (handling, exit) in [("--default-signal=HUP", 3), ("--ignore-signal=HUP", 0)] {
+        let stage = Stage::new();
+        let site = stage.site().on("*", ok("").header("set-cookie", "s=1"));
+        let env = Polite(stage.command("env")).args([handling]).args([binary()]);
+        let mut running = env.flags("fetch -i - --pause 0.5 --cookie-jar jar").start();
+        site.urls(if exit == 0 { 3 } else { 300 }).iter().for_each(|url| running.send(url));
+        running.record();
+        running.signal("HUP");
+        running.finish().exits(exit);
+        assert!(stage.read("jar").contains("s\t1"));
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_log_that_cannot_be_written_stops_the_run() {
+    let stage = Stage::new();
+    let site = stage.site();
+    let run = stage.fetch(site.urls(300)).flags("--pause 0.1 --log /dev/full").run();
+    run.exits(4).says("stopped by a failed write").says("/dev/full");
+}

@@ -27,5 +27,7 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    ExitCode::from(commands::dispatch().unwrap_or_else(exit::Fatal::report) as u8)
+    let exit = commands::dispatch().unwrap_or_else(exit::Fatal::report);
+    os::end_commands();
+    ExitCode::from(exit as u8)
 }

@@ -159,6 +159,10 @@ impl Lines {
 fn start_if_due(mut task: Task<()>, run: &mut Run<Note>) -> Result<(), Fatal> {
     match run.consult(&mut task)? {
         Standing::Due => run.start(task.noting(None)),
+        Standing::Repeated => {
+            run.count_repeat();
+            Ok(())
+        }
         _ => Ok(()),
     }
 }

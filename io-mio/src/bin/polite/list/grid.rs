@@ -16,7 +16,7 @@ pub struct Grid {
 
 impl Grid {
     pub fn new(sample: &[Line<Vec<u8>>], separator: u8) -> io::Result<Self> {
-        let mut lines = Lines::new(io::empty());
+        let mut lines = Lines::new(io::empty())?;
         lines.put_back(sample.to_vec());
         let (mut rows, mut row) = (Vec::new(), Row::default());
         while row.read(&mut lines, separator, &mut || {})? {

@@ -34,18 +34,27 @@ pub struct Lines {
 
 impl Lines {
     /// UTF-16 is known by its byte-order mark. Other bytes pass as they are, so that a bad one can be told.
-    pub fn new(source: impl Read + Send + 'static) -> Self {
-        let text =
-            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
-        let source = BufReader::with_capacity(64 << 10, Box::new(text) as _);
-        Self {
-            source,
+    pub fn new(mut source: impl Read + Send + 'static) -> io::Result<Self> {
+        // The decoder waits for three bytes, which is more than a live writer's first line may have.
+        let mut first = Vec::new();
+        source.by_ref().take(1).read_to_end(&mut first)?;
+        let (ended, may_be_mark) = (first.is_empty(), !first.is_ascii());
+        let source = io::Cursor::new(first).chain(source);
+        let text: Box<dyn Read + Send> = if may_be_mark {
+            Box::new(
+                DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source),
+            )
+        } else {
+            Box::new(source)
+        };
+        Ok(Self {
+            source: BufReader::with_capacity(64 << 10, text),
             again: VecDeque::new(),
             text: Vec::new(),
             count: 0,
             after_cr: false,
-            ended: false,
-        }
+            ended,
+        })
     }
 
     /// Makes `lines` the next to be read.

@@ -90,7 +90,7 @@ impl List {
     }
 
     fn new(source: impl Read + Send + 'static, hints: Hints<'_>) -> Result<Self, ListError> {
-        let mut lines = Lines::new(source);
+        let mut lines = Lines::new(source)?;
         let layout = layout::settle(&mut lines, hints)?;
         Ok(Self { lines, layout })
     }

@@ -9,7 +9,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 
-pub use shell::run_shell;
+pub use shell::{end_commands, run_shell};
 pub use signals::{catch_signals, interrupted, on_interrupt};
 pub use terminal::{Terminal, foreground_window};
 

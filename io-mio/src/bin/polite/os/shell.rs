@@ -3,6 +3,7 @@
 use std::io::{self, Seek, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitStatus};
+use std::sync::RwLock;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -13,6 +14,14 @@ use crate::progress::screen::Guest;
 /// Longer than a stopping run waits, so that its request is work left and not a failure.
 const GRACE: Duration = Duration::from_secs(1);
 
+/// Held for reading while a command runs.
+static RUNNING: RwLock<()> = RwLock::new(());
+
+/// Waits for the commands that are running, and lets no other start, so that none outlives us.
+pub fn end_commands() {
+    std::mem::forget(RUNNING.write());
+}
+
 /// Runs `script` with `input` on its standard input and its output on our standard error. After
 /// `limit`, or soon after a signal, it is killed with all that it started.
 pub fn run_shell(
@@ -21,6 +30,7 @@ pub fn run_shell(
     input: &[u8],
     limit: Duration,
 ) -> io::Result<ExitStatus> {
+    let _running = RUNNING.read();
     // Unlike a pipe, a file never blocks us if the command does not read.
     let mut stdin = tempfile::tempfile()?;
     stdin.write_all(input)?;

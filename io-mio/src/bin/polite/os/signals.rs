@@ -1,11 +1,11 @@
-//! Ctrl-C and SIGTERM. The first asks the run to stop; a second ends the process at once.
+//! Ctrl-C, SIGTERM and a closed terminal. The first asks the run to stop; a second ends the process at once.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
-use std::{io, process, thread};
+use std::{fs, io, process, thread};
 
-use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::flag;
 use signal_hook::iterator::Signals;
 
@@ -27,6 +27,11 @@ pub fn catch_signals() -> io::Result<()> {
     // Caught, a limit on the size of files is a failed write like any other.
     flag::register(SIGXFSZ, Arc::default())?;
     let mut signals = Signals::new([SIGINT, SIGTERM])?;
+    // A hang-up can come twice, from the shell and the kernel, so a second one is no hurry.
+    if hangup_kills() {
+        flag::register(SIGHUP, INTERRUPTED.clone())?;
+        signals.add_signal(SIGHUP)?;
+    }
     thread::Builder::new().name("signals".into()).spawn(move || {
         signals.forever().next();
         if let Some(wake) = WAKE.get() {
@@ -36,6 +41,14 @@ pub fn catch_signals() -> io::Result<()> {
         process::exit(Exit::WorkLeft as i32)
     })?;
     Ok(())
+}
+
+/// False under `nohup`, whose wish a handler would undo, and where the system does not tell.
+fn hangup_kills() -> bool {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let ignored = ignored.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok());
+    ignored.is_some_and(|mask| mask & 1 << (SIGHUP - 1) == 0)
 }
 
 /// Has `wake` called when the first signal comes.

@@ -33,7 +33,7 @@ use crate::job::Journal;
 use crate::options::{OnFailure, Options};
 use crate::progress::Progress;
 use crate::render::{self, Browser, Page};
-use crate::setup::Session;
+use crate::setup::{Alarm, Session};
 use crate::{console, os};
 
 /// How many requests may go to the door without being asked for.
@@ -63,6 +63,7 @@ pub struct Run<N> {
     summary: Summary,
     progress: Progress,
     abort_on_failure: bool,
+    alarm: Alarm,
     stop: Option<Stop>,
 }
 
@@ -81,6 +82,7 @@ struct Open<N> {
 enum Stop {
     Budget,
     Failure,
+    Fault,
     Signal { cancel_at: Option<Instant> },
 }
 
@@ -113,10 +115,15 @@ pub fn run<S: Source>(
         browser: render::start(&session, options, !S::FOLLOWS_LINKS)?,
         summary: Summary::default(),
         abort_on_failure: options.output.on_failure == Some(OnFailure::Abort),
+        alarm: session.alarm.clone(),
         stop: None,
     };
     if let Some(journal) = &run.journal {
         journal.attach(&mut run.batch)?;
+    }
+    // The door does not know which failures a crawl or a page's scripts can do without.
+    if run.abort_on_failure && !S::FOLLOWS_LINKS && run.browser.is_none() {
+        run.batch.stop_at_failure();
     }
     let waker = run.batch.waker();
     os::on_interrupt(move || waker.wake());
@@ -199,7 +206,8 @@ impl<N> Run<N> {
 
     fn count_failure(&mut self, label: &Label, failure: &Failure) {
         self.summary.failure(label, failure);
-        if self.abort_on_failure && self.stop.is_none() {
+        // What the door stopped can be reported first, and is then taken for a spent budget.
+        if self.abort_on_failure && matches!(self.stop, None | Some(Stop::Budget)) {
             self.stop = Some(Stop::Failure);
             self.stop_work();
         }
@@ -214,6 +222,10 @@ impl<N> Run<N> {
         let mut was_busy = false;
         loop {
             let patience = self.heed_signal();
+            if self.stop.is_none() && self.alarm.is_raised() {
+                self.stop = Some(Stop::Fault);
+                self.stop_work();
+            }
             let supply = if self.stop.is_some() { Supply::Spent } else { source.supply(self)? };
             let spent = supply == Supply::Spent && self.backlog.total() == 0;
             if self.open.is_empty() && (spent || self.stop.is_some()) {
@@ -355,6 +367,7 @@ fn stop_message(
     let cause = match stop {
         Some(Stop::Budget) => "by --max-requests",
         Some(Stop::Failure) => "by --on-failure abort",
+        Some(Stop::Fault) => "by a failed write",
         Some(Stop::Signal { .. }) => "by a signal",
         None => limit,
     };

@@ -205,8 +205,12 @@ fn as_text(response: &Response) -> Option<Cow<'_, str>> {
         return None;
     }
     let declared = Encoding::for_bom(body).or_else(|| Some((response.charset()?, 0)));
+    // A cut may fall inside the last character.
+    let loose = if response.truncated { 3 } else { 0 };
     let decode = |encoding: &'static Encoding, from: usize| {
-        encoding.decode_without_bom_handling_and_without_replacement(&body[from..])
+        (body.len().saturating_sub(loose)..=body.len()).rev().find_map(|end| {
+            encoding.decode_without_bom_handling_and_without_replacement(body.get(from..end)?)
+        })
     };
     let text = match declared {
         Some((encoding, mark)) => decode(encoding, mark),

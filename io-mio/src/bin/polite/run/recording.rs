@@ -48,6 +48,11 @@ impl<N> Run<N> {
         Ok(standing)
     }
 
+    /// Counts a line that gets no record, since the job knows it as an earlier one.
+    pub fn count_repeat(&mut self) {
+        self.summary.repeats += u64::from(self.team().is_none());
+    }
+
     /// Records the failure of a request that cannot be made.
     pub fn refuse(&mut self, label: &Label, failure: &Failure) -> Result<(), Fatal> {
         self.refuse_task(None, label, failure)

@@ -27,6 +27,7 @@ pub struct Summary {
     /// Keyed by status too, since a 404 and a 403 call for different remedies.
     failed: BTreeMap<(FailureKind, Option<u16>), Group>,
     pub left: Left,
+    pub repeats: u64,
 }
 
 #[derive(Debug)]
@@ -81,7 +82,11 @@ impl Summary {
         let groups = self.failed.iter().map(|((kind, _), Group { count, first })| {
             format!("  {count} {kind}{} {first}", if *count == 1 { ":" } else { ", such as" })
         });
-        [totals].into_iter().chain(groups).collect()
+        let repeats = (self.repeats > 0).then(|| {
+            let lines = counted(self.repeats, "repeated line");
+            format!("{lines} skipped: a job makes a request once, unless each line has its own id")
+        });
+        [totals].into_iter().chain(groups).chain(repeats).collect()
     }
 }
 

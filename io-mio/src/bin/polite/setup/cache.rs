@@ -4,8 +4,11 @@ use std::path::PathBuf;
 
 use politeness::Config;
 use politeness::cache::{CacheStore, Entry, Error, Key, Mode};
+use politeness_mio::StoreError;
 use politeness_mio::cache::{RedisCache, SqliteCache, Upkeep};
 
+use super::Alarm;
+use crate::console;
 use crate::exit::Fatal;
 use crate::options::{CacheLocation, Options};
 
@@ -58,12 +61,14 @@ impl CacheReader {
 pub struct LazyCache {
     location: CacheLocation,
     open: Option<Box<dyn Upkeep>>,
+    alarm: Alarm,
 }
 
 impl LazyCache {
     /// Opens the cache now if the configuration uses it, so that a fault is found before anything is sent.
     pub fn new(options: &Options, config: &Config) -> Result<Self, Fatal> {
-        let mut cache = Self { location: options.door.cache.clone(), open: None };
+        let location = options.door.cache.clone();
+        let mut cache = Self { location, open: None, alarm: Alarm::default() };
         let hosts = config.hosts.iter().map(|(_, host)| &host.settings);
         if hosts.chain([&config.defaults]).any(|layer| layer.cache.is_some_and(|m| m != Mode::Off))
         {
@@ -72,10 +77,34 @@ impl LazyCache {
         Ok(cache)
     }
 
+    pub fn alarm(&self) -> Alarm {
+        self.alarm.clone()
+    }
+
     fn store(&mut self) -> Result<&mut Box<dyn Upkeep>, Error> {
-        let store =
-            self.open.take().map_or_else(|| open_cache(&self.location), Ok).map_err(Error)?;
+        let store = self.open.take().map_or_else(|| self.open_or_renew(), Ok).map_err(Error)?;
         Ok(self.open.insert(store))
+    }
+
+    /// A file that is damaged as a whole costs misses and a warning, as a damaged entry does.
+    fn open_or_renew(&self) -> Result<Box<dyn Upkeep>, String> {
+        if self.location.cache_url.is_none() {
+            let folder = folder(&self.location)?;
+            match SqliteCache::open(&folder) {
+                Ok(cache) => return Ok(Box::new(cache)),
+                Err(StoreError::Damaged { path, .. }) => {
+                    if let Ok(kept) = SqliteCache::set_aside(&folder) {
+                        console::say(format_args!(
+                            "warning: the cache {} is damaged; it is now {}, and an empty one takes its place",
+                            path.display(),
+                            kept.display(),
+                        ));
+                    }
+                }
+                Err(_) => {}
+            }
+        }
+        open_cache(&self.location)
     }
 }
 
@@ -85,6 +114,11 @@ impl CacheStore for LazyCache {
     }
 
     fn write(&mut self, entries: &[Entry]) -> Result<(), Error> {
-        self.store()?.write(entries)
+        let written = self.store().and_then(|store| store.write(entries));
+        // A server that is away may be back for the next write.
+        if written.is_err() && self.location.cache_url.is_none() {
+            self.alarm.raise();
+        }
+        written
     }
 }

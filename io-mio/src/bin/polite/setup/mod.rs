@@ -7,6 +7,8 @@ mod turns;
 mod verdicts;
 
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 use std::{env, fs};
 
@@ -30,7 +32,23 @@ const PROMPT_TIMEOUT: Duration = Duration::from_secs(60);
 pub struct Session {
     pub client: Client,
     pub cookies: Jar,
+    pub alarm: Alarm,
     cookie_file: Option<PathBuf>,
+}
+
+/// Raised when the log or the cache cannot be written, so that the run stops asking sites for what
+/// it cannot keep. [`Session::close`] gives the cause.
+#[derive(Clone, Default)]
+pub struct Alarm(Arc<AtomicBool>);
+
+impl Alarm {
+    fn raise(&self) {
+        self.0.store(true, Relaxed);
+    }
+
+    pub fn is_raised(&self) -> bool {
+        self.0.load(Relaxed)
+    }
 }
 
 impl Session {
@@ -67,8 +85,10 @@ impl Session {
         };
         let mut log = Log::open(options)?;
         let mut builder = Client::builder(config).cookies(jar.clone());
+        let alarm = cache.as_ref().map(LazyCache::alarm).unwrap_or_default();
         builder = cache.into_iter().fold(builder, Builder::cache);
-        builder = builder.log(move |records| log.write(records));
+        let log_alarm = alarm.clone();
+        builder = builder.log(move |records| log.write(records).inspect_err(|_| log_alarm.raise()));
         if let Some(turns) = open_turns(options)? {
             builder = builder.shared(turns);
         }
@@ -87,7 +107,7 @@ impl Session {
             (BuildError::Certificates(_), Some(path)) => Fatal::unusable("--cacert", path, error),
             _ => Fatal::local(error),
         })?;
-        Ok(Self { client, cookies: jar, cookie_file: run.cookie_jar.clone() })
+        Ok(Self { client, cookies: jar, alarm, cookie_file: run.cookie_jar.clone() })
     }
 
     /// Waits for the cache and the log to be written, and saves the cookies.
