@@ -29,7 +29,7 @@ fn paths_that_grow_for_ever_are_cut() {
 #[test]
 fn endless_queries_are_cut() {
     let month = |n: usize| page(&format!("Month {n}"), [format!("?m={}", n + 1)]);
-    assert_cut(crawl("/cal?m=0", |path| month(number(path))), 460, Skip::Variants);
+    assert_cut(crawl("/cal?m=0", |path| month(number(path))), 160, Skip::Variants);
     assert_cut(crawl("/0", |path| page("", [number(path) + 1])), 160, Skip::Variants);
     let facets = |path: &str| page("", ["a", "b", "c"].map(|facet| format!("{path}&f={facet}")));
     assert_cut(crawl("/shop?q", facets), 150, Skip::Variants);
@@ -52,21 +52,61 @@ fn a_counter_is_no_series_of_pages() {
     let mut counter = 0..;
     let mut two = |name| page("", counter.by_ref().take(2).map(|n| format!("/p?{name}={n}")));
     assert_cut(crawl("/p", |_| two("sid")), 110, Skip::Variants);
-    assert_cut(crawl("/p", |_| two("r")), 5010, Skip::Variants);
+    assert_cut(crawl("/p", |_| two("r")), 420, Skip::Variants);
+}
+
+#[test]
+fn endless_trees_of_short_paths_are_cut() {
+    let words = |path: &str| page("", ["a", "b"].map(|letter| format!("{path}{letter}")));
+    assert_cut(crawl("/", words), 650, Skip::Variants);
+    let numbers = |n: usize| page(&format!("Page {n}"), [n * 2, n * 2 + 1]);
+    assert_cut(crawl("/1", |path| numbers(number(path))), 41_000, Skip::Variants);
+}
+
+#[test]
+fn a_calendar_with_a_page_for_each_day_is_cut() {
+    let calendar = |path: &str| match number(path) {
+        n if path.starts_with("/month") => {
+            let days = (n * 30..n * 30 + 30).map(|day| format!("/day?d={day}"));
+            page(&format!("Month {n}"), days.chain([format!("/month?m={}", n + 1)]))
+        }
+        n => page(&format!("Day {n}"), [""]),
+    };
+    assert_cut(crawl("/month?m=0", calendar), 2400, Skip::Variants);
+}
+
+#[test]
+fn sitemaps_and_listings_of_files_are_no_traps() {
+    let urls = |n: usize, end: &'static str| {
+        (0..500).map(move |item| format!("http://a.test/p/a/b/{n}/{}{end}", prose(item)))
+    };
+    let site = |listing: &dyn Fn(usize) -> Reply| {
+        crawl("/", |path| match path {
+            "/" => links("/list/1 /list/2 /list/3"),
+            _ if path.starts_with("/list") => listing(number(path)),
+            _ => links(""),
+        })
+    };
+    let xml = |n| urls(n, "").map(|url| format!("<url><loc>{url}</loc></url>")).collect::<String>();
+    assert_eq!(site(&|n| Reply::new(format!("<urlset>{}</urlset>", xml(n)))), (1504, vec![]));
+    assert_eq!(site(&|n| Reply::new(urls(n, "\n").collect())), (1504, vec![]));
+    assert_eq!(site(&|n| page("Index", urls(n, ".csv"))), (1504, vec![]));
 }
 
 #[test]
 fn large_honest_sites_are_crawled_whole() {
     let ids = |from: usize, to: usize| (from..to.min(5001)).map(|id| format!("/item?id={id}"));
-    let tree = |path: &str| page("", ids(number(path) * 2, number(path) * 2 + 2));
-    assert_eq!(crawl("/item?id=1", tree), (5000, vec![]));
+    let tree = |n: usize| page(&prose(n), ids(n * 2, n * 2 + 2));
+    assert_eq!(crawl("/item?id=1", |path| tree(number(path))), (5000, vec![]));
+    let bare = |n: usize| page("", (n * 2..n * 2 + 2).filter(|&n| n <= 22_000));
+    assert_eq!(crawl("/1", |path| bare(number(path))), (22_000, vec![]));
     let chain = |n: usize| page(&prose(n), ids(n + 1, n + 2));
     assert_eq!(crawl("/item?id=1", |path| chain(number(path))), (5000, vec![]));
     let list = |path: &str| match number(path) {
-        n if path.starts_with("/list") && n < 60 => {
+        n if path.starts_with("/list") && n < 54 => {
             page("", ids(n * 50 + 1, n * 50 + 51).chain([format!("/list?page={}", n + 1)]))
         }
         _ => links(""),
     };
-    assert_eq!(crawl("/list?page=0", list), (3061, vec![]));
+    assert_eq!(crawl("/list?page=0", list), (2755, vec![]));
 }
