@@ -45,7 +45,7 @@ pub use proxy::{Credentials, Proxies, Proxy, ProxyKind};
 pub use question::{Answer, Challenge, FailedTry, Question, Recovery, Ticket, Verdict};
 pub use reach::Reach;
 pub use request::{
-    Asks, Delivery, Flow, MAX_URL, Partial, Request, RequestId, parse_header, parse_url,
+    Asks, Delivery, Flow, MAX_URL, Partial, Request, RequestId, parse_header, parse_url, same_site,
 };
 pub use secret::{Redacted, is_secret_header, lacks_secret};
 pub use settings::{Backoff, Settings, Transient};

@@ -40,6 +40,9 @@ pub struct Request {
     pub referrer: Option<Arc<Url>>,
     /// For a URL that a server supplied, the [`reach`](crate::Response::reach) of its response.
     pub reach: Reach,
+    /// Whether it goes without the secret headers, passwords and cookies that the door holds, and
+    /// leaves the jar alone. Set it when a page asks for a URL that is not of the [`same_site`].
+    pub anonymous: bool,
     /// Where the body goes.
     pub delivery: Delivery,
     /// The questions that the caller wants to be asked.
@@ -114,6 +117,7 @@ impl Request {
             credentials: None,
             referrer: None,
             reach: Reach::Anywhere,
+            anonymous: false,
             delivery: Delivery::Memory,
             asks: Asks::default(),
             urgent: false,
@@ -203,6 +207,15 @@ pub fn parse_header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue)
     let value = HeaderValue::from_bytes(value.trim_matches([' ', '\t']).as_bytes())
         .map_err(|_| invalid(format!("the {name} header has a line break or control character")))?;
     Ok((name, value))
+}
+
+/// Whether two URLs have one owner as browsers see it: the same address or registered domain.
+pub fn same_site(a: &Url, b: &Url) -> bool {
+    fn owner(url: &Url) -> &str {
+        let name = crate::site_name(url);
+        url.domain().and_then(|_| psl::domain_str(name)).unwrap_or(name)
+    }
+    owner(a) == owner(b)
 }
 
 pub(crate) fn check_url(url: &Url) -> Result<(), Failure> {

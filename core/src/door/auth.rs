@@ -124,7 +124,7 @@ impl Politeness {
             .into_iter()
             .flatten()
             .find(|credentials| !refused(credentials))
-            .filter(|_| !job.is_robots_txt())
+            .filter(|_| !job.is_robots_txt() && !job.request.anonymous)
     }
 
     /// Whether a job is about to try a password for the first time. It then goes alone, so that a

@@ -206,7 +206,7 @@ impl Politeness {
                 follows(job, name) && (job.at_home || !is_secret_header(name))
             });
             overlay(&mut headers, &profile.headers, |name| {
-                !(job.is_downgraded() && is_secret_header(name))
+                !((job.is_downgraded() || request.anonymous) && is_secret_header(name))
             });
             Arc::new(headers)
         };
@@ -238,7 +238,8 @@ impl Politeness {
         } else if !job.caller_sets_condition {
             job.add_validators(&mut headers);
         }
-        if let Some(jar) = self.jar.as_mut().and_then(|jar| jar.header(&job.hop.url)) {
+        let jar = self.jar.as_mut().filter(|_| !job.request.anonymous);
+        if let Some(jar) = jar.and_then(|jar| jar.header(&job.hop.url)) {
             let given = headers.get_all(header::COOKIE).iter();
             let all =
                 given.chain([&jar]).map(HeaderValue::as_bytes).collect::<Vec<_>>().join(&b"; "[..]);
@@ -254,6 +255,7 @@ impl Politeness {
     pub(super) fn take_cookies(&mut self, slot: Slot, head: &Head) {
         let job = &self.jobs[slot];
         if let (Some(jar), Purpose::Page(id)) = (&mut self.jar, job.purpose)
+            && !job.request.anonymous
             && head.headers.contains_key(header::SET_COOKIE)
         {
             jar.store(&job.hop.url, &head.headers, job.request.asks.recover.then_some(id));

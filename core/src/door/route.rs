@@ -46,7 +46,7 @@ impl Politeness {
         if self.config.allow_private {
             request.reach = Reach::Anywhere;
         }
-        let (flow, at_home) = (request.flow, self.is_home(&request.url));
+        let (flow, at_home) = (request.flow, !request.anonymous && self.is_home(&request.url));
         let slot = self.add_job(purpose, request);
         let job = &mut self.jobs[slot];
         (job.at_home, job.fresh) = (at_home, true);

@@ -69,3 +69,20 @@ fn those_of_a_failed_try_are_put_back_only_if_the_caller_says_so() {
         assert_eq!(world.sent_header("cookie"), ["", "n=good", last]);
     }
 }
+
+#[test]
+fn an_anonymous_request_has_none_of_the_users_secrets_and_leaves_the_jar_alone() {
+    let mut world = with_jar(World::new(|config| {
+        config.headers = headers(&[("x-token", "run")]);
+        config.credentials = Some(Credentials { user: "me".into(), password: "pw".into() });
+        let host = HostConfig { headers: headers(&[("x-api-key", "a")]), ..HostConfig::default() };
+        config.hosts.insert("a.test", host).unwrap();
+    }));
+    world.on("a.test/", [ok("").header("set-cookie", "user=1")]);
+    world.on("a.test/x", [status(401).header("set-cookie", "stranger=1")]);
+    world.get("a.test/").run().get("a.test/").run();
+    world.want(changed(get("a.test/x"), |it| it.anonymous = true)).run().get("a.test/").run();
+    assert_eq!(world.sent_header("cookie"), ["", "user=1", "", "user=1"]);
+    assert_eq!(world.sent_header("x-token"), ["run", "run", "", "run"]);
+    assert_eq!(world.sent_header("x-api-key"), ["a", "a", "", "a"]);
+}

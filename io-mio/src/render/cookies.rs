@@ -39,9 +39,9 @@ impl Cookies {
         Self { jar, known: BTreeMap::new(), given: BTreeSet::new() }
     }
 
-    /// The `Set-Cookie` values to add to a response: for a document, all that the jar has for it.
-    pub fn give(&mut self, response: &Response, is_document: bool) -> Vec<HeaderValue> {
-        let added = if is_document { self.jar.export(&response.url) } else { Vec::new() };
+    /// The `Set-Cookie` values to add to a response: for a document of the tab's site, all that the jar has for it.
+    pub fn give(&mut self, response: &Response, is_own_document: bool) -> Vec<HeaderValue> {
+        let added = if is_own_document { self.jar.export(&response.url) } else { Vec::new() };
         let all = response.headers.get_all(SET_COOKIE).iter().chain(&added);
         self.given.extend(all.filter_map(|line| {
             let (name, value) = line.to_str().ok()?.split(';').next()?.split_once('=')?;

@@ -101,7 +101,8 @@ impl Fetches {
 fn key(request: &Request) -> Key {
     let settings = request.settings.as_ref().map(|settings| (settings.robots, settings.cache));
     let mut hash = Sha256::new();
-    hash.update(format!("{} {} {settings:?}", request.url, request.reach == Reach::Anywhere));
+    let rights = (request.reach == Reach::Anywhere, request.anonymous);
+    hash.update(format!("{} {rights:?} {settings:?}", request.url));
     let login = request.credentials.iter().map(|given| (&*given.user, given.password.as_bytes()));
     let headers = request.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
     for (name, value) in login.chain(headers) {

@@ -132,7 +132,7 @@ impl Paused {
         json!({"requestId": self.request_id, "errorReason": reason})
     }
 
-    fn header(&self, name: &str) -> Option<&str> {
+    pub fn header(&self, name: &str) -> Option<&str> {
         let mut headers = self.request.headers.iter();
         headers.find(|(other, _)| other.eq_ignore_ascii_case(name)).map(|(_, value)| &**value)
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use http::{HeaderName, StatusCode, header};
-use politeness::{Failure, FailureKind, Reach, Redacted, Request, Response, Settings};
+use politeness::{Failure, FailureKind, Reach, Redacted, Request, Response, Settings, same_site};
 use url::{Position, Url};
 
 use super::intercept::Paused;
@@ -63,6 +63,8 @@ pub(super) struct Page {
     /// What the tab shows.
     pub document: Response,
     frames: BTreeMap<String, Frame>,
+    /// The id of the top frame.
+    top: Option<String>,
     /// The reach of each redirect that the browser has been given, by its request.
     redirects: BTreeMap<String, Reach>,
     /// The narrowest reach of any document so far, for requests that any of them may have caused.
@@ -89,6 +91,7 @@ impl Page {
             narrowest: document.reach,
             document,
             frames: BTreeMap::new(),
+            top: None,
             redirects: BTreeMap::new(),
             missing: Vec::new(),
             bound_for: None,
@@ -112,6 +115,7 @@ impl Page {
         request.reach = narrower(reach, redirect.copied().unwrap_or(reach));
         request.referrer = Some(frame.map_or(&self.document.url, |frame| &frame.url).clone());
         (request.urgent, request.asks.follow) = (true, true);
+        request.anonymous = self.is_cross_site(paused, frame, &request);
 
         let mut settings = Settings {
             error_body: Some(true),
@@ -119,7 +123,7 @@ impl Page {
             idempotent: Some(false),
             ..self.request.settings.as_deref().cloned().unwrap_or_default()
         };
-        if request.url.origin() == self.request.url.origin() {
+        if request.url.origin() == self.request.url.origin() && !request.anonymous {
             let given = &self.request.headers;
             for (name, value) in given.iter().filter(|(name, _)| !is_particular(name)) {
                 // A page that has filled the map loses only the user's headers.
@@ -138,12 +142,37 @@ impl Page {
         Ok(request.with(settings))
     }
 
+    /// Whether a stranger to the request's site may be behind it. Sending the tab somewhere is no
+    /// more than a redirect could do.
+    fn is_cross_site(&self, paused: &Paused, frame: Option<&Frame>, request: &Request) -> bool {
+        let is_stranger = |page: &Url| !same_site(page, &request.url);
+        if paused.is_document()
+            && self.top.as_ref() == Some(&paused.frame_id)
+            && request.method.is_safe()
+        {
+            return false;
+        }
+        // A page can withhold its `Referer`, but cannot name another origin in it.
+        let named = paused.header("referer").and_then(|page| Url::parse(page).ok());
+        is_stranger(&self.document.url)
+            || match frame.map(|frame| &*frame.url).or(named.as_ref()) {
+                Some(asker) => is_stranger(asker),
+                None => self.frames.values().any(|frame| is_stranger(&frame.url)),
+            }
+    }
+
+    /// Whether a frame's document is of another site than the tab's.
+    pub fn is_foreign(&self, response: &Response) -> bool {
+        !same_site(&self.document.url, &response.url)
+    }
+
     /// Notes a response that the browser is about to get.
     pub fn served(&mut self, paused: &Paused, response: &Response) {
         if response.status.is_redirection() {
             self.redirects.insert(paused.request_id.clone(), response.reach);
         } else if paused.is_document() {
             let frame = Frame { url: response.url.clone(), reach: response.reach };
+            self.top.get_or_insert_with(|| paused.frame_id.clone());
             self.frames.insert(paused.frame_id.clone(), frame);
             self.narrowest = narrower(self.narrowest, response.reach);
         }
@@ -270,6 +299,33 @@ mod tests {
         };
         assert_eq!(given("https://example.org/a.js"), (1, true, Some(false)));
         assert_eq!(given("https://example.org:8443/a.js"), (0, false, None));
+    }
+
+    #[test]
+    fn a_stranger_cannot_ask_with_the_users_logins() {
+        let request = Request::get(HOME).unwrap().header("x-api-key", "k").unwrap();
+        let mut page = page(request, Reach::PublicOnly);
+        let ad = "https://ads.example/";
+        let from = |frame: &str, kind, url, headers| {
+            let mut paused = Paused::of(kind, url, headers);
+            paused.frame_id = frame.into();
+            paused
+        };
+        page.served(&from("ad", "Document", ad, json!({})), &response(ad, 200, Reach::PublicOnly));
+        for (paused, anonymous) in [
+            (script("https://api.example.org/a.js"), false),
+            (script(ad), true),
+            (from("top", "Document", ad, json!({})), false),
+            (from("ad", "XHR", HOME, json!({})), true),
+            (from("ad", "XHR", ad, json!({})), true),
+            (from("new", "Document", HOME, json!({"Referer": HOME})), false),
+            (from("new", "Document", HOME, json!({"Referer": ad})), true),
+            (from("new", "Document", HOME, json!({})), true),
+        ] {
+            let request = page.request_for(&paused).unwrap();
+            assert_eq!(request.anonymous, anonymous, "{paused:?}");
+            assert!(!anonymous || request.headers.is_empty());
+        }
     }
 
     #[test]

@@ -388,7 +388,8 @@ impl Tab {
             return Ok(());
         };
         self.page.served(paused, &response);
-        let cookies = self.cookies.give(&response, paused.is_document());
+        let is_own_document = paused.is_document() && !self.page.is_foreign(&response);
+        let cookies = self.cookies.give(&response, is_own_document);
         with.devtools.call(
             Some(session),
             "Fetch.fulfillRequest",
