@@ -14,7 +14,7 @@ type Found = Vec<(Element, [Option<String>; 6])>;
 
 fn scanned(html: &str) -> Found {
     let mut found = Found::new();
-    scan(html.as_bytes(), |tag| {
+    scan(html.as_bytes(), false, |tag| {
         let value = |raw| {
             let text = str::from_utf8(raw).unwrap().replace("\r\n", "\n").replace('\r', "\n");
             htmlize::unescape_attribute(text.replace('\0', "\u{fffd}")).into_owned()

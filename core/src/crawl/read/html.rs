@@ -19,13 +19,14 @@ pub(super) fn read<'a>(
 ) {
     page.links.reserve(html.len().min(1 << 16) / 128);
     let (links, signals) = (page.links.len(), page.signals.clone());
+    let assets = page.assets;
     let mut reader = Reader { page, agent, encoding, guessed: false };
-    tags::scan(html, |tag| reader.tag(&tag));
+    tags::scan(html, assets, |tag| reader.tag(&tag));
     // As a browser does, start over if the page named its encoding too late.
     if reader.guessed && reader.encoding.is_some() {
         reader.page.links.truncate(links);
         (reader.page.base, reader.page.signals) = (None, signals);
-        tags::scan(html, |tag| reader.tag(&tag));
+        tags::scan(html, assets, |tag| reader.tag(&tag));
     }
     page.encoding = reader.encoding.unwrap_or(page.encoding);
 }
@@ -40,6 +41,12 @@ struct Reader<'r, 'a> {
 
 impl<'a> Reader<'_, 'a> {
     fn tag(&mut self, tag: &Tag<'_, 'a>) {
+        if self.page.assets
+            && let Some(style) = tag.get("style")
+        {
+            let css = self.text(style);
+            read_css(self.page, &css);
+        }
         match tag.element {
             Element::Anchor => self.link(Role::Page, tag.get("href")),
             Element::Frame | Element::Iframe => self.link(Role::Page, tag.get("src")),
@@ -67,7 +74,7 @@ impl<'a> Reader<'_, 'a> {
                 let set = self.text(tag.get("srcset").unwrap_or_default());
                 candidates(&set).for_each(|url| self.page.add(Role::Asset, url.to_owned().into()));
             }
-            Element::Base | Element::Plaintext | Element::Text => {}
+            Element::Base | Element::Other | Element::Plaintext | Element::Text => {}
         }
     }
 

@@ -18,6 +18,8 @@ pub(super) enum Element {
     Image,
     Link,
     Meta,
+    /// Any other, if all are asked for.
+    Other,
     Plaintext,
     Script,
     Style,
@@ -74,9 +76,9 @@ impl<'a> Tag<'_, 'a> {
 /// Attributes past this many in one tag are passed over.
 const MAX_ATTRIBUTES: usize = 1024;
 
-/// Calls `visit` for each start tag of an [`Element`].
-pub(super) fn scan<'a>(html: &'a [u8], mut visit: impl FnMut(Tag<'_, 'a>)) {
-    let mut cursor = Cursor { html, at: 0 };
+/// Calls `visit` for each start tag of a named [`Element`], or with `all` for every one.
+pub(super) fn scan<'a>(html: &'a [u8], all: bool, mut visit: impl FnMut(Tag<'_, 'a>)) {
+    let mut cursor = Cursor { html, at: 0, other: all.then_some(Element::Other) };
     let mut attributes = Vec::new();
     while let Some((element, text)) = cursor.next_tag(&mut attributes) {
         visit(Tag { element, attributes: &attributes, text });
@@ -87,6 +89,7 @@ pub(super) fn scan<'a>(html: &'a [u8], mut visit: impl FnMut(Tag<'_, 'a>)) {
 struct Cursor<'a> {
     html: &'a [u8],
     at: usize,
+    other: Option<Element>,
 }
 
 impl<'a> Cursor<'a> {
@@ -97,7 +100,7 @@ impl<'a> Cursor<'a> {
             match *self.html.get(self.at..)? {
                 [letter, ..] if letter.is_ascii_alphabetic() => {
                     let name = self.until(ENDS_NAME)?;
-                    let Some(element) = Element::named(name) else {
+                    let Some(element) = Element::named(name).or(self.other) else {
                         self.rest_of_tag(|_| {})?;
                         continue;
                     };

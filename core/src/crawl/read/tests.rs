@@ -59,6 +59,7 @@ fn links_resolve_as_in_a_browser() {
             "<style>@import 'i'; /* url(no) */ p { content: 'url(no)'; x: URL( u ) }</style>",
             "+/d/i +/d/u",
         ),
+        ("<p style=\"top: url(&quot;b&quot;)\"><!-- <p style=x:url(no)> -->", "+/d/b"),
         ("<svg><title/></svg><a href=x>", "/d/x"),
     ] {
         assert_eq!(links(&[HTML], html), expected, "{html}");
