@@ -74,6 +74,11 @@ impl Crawl {
             self.send(flight, None);
             return Ok(None);
         }
+        if failure == Some(FailureKind::TooLarge) && self.options.save_large && !flight.to_file {
+            (flight.to_file, flight.conditional) = (true, false);
+            self.send(flight, None);
+            return Ok(None);
+        }
 
         let depth = self.advance(flight.key, flight.depth, Stage::Done)?;
         for &hop in flight.hops.iter().filter(|&&hop| hop != key) {
@@ -162,7 +167,7 @@ impl Crawl {
                 self.moved(flight.key, &flight.entry, target.clone(), document.depth)?;
                 self.options.modified_since.is_none()
             }
-            (Ok(_), None) => self.read(document, note, earlier)?,
+            (Ok(_), None) => self.read(document, note, earlier, flight.to_file)?,
         };
         self.summary.fetched += 1;
         self.summary.withheld += u64::from(!recent);
@@ -175,6 +180,7 @@ impl Crawl {
         document: &mut Document,
         note: &mut Note,
         earlier: Option<Version>,
+        unread: bool,
     ) -> io::Result<bool> {
         let Ok(response) = &document.outcome.result else { return Ok(true) };
         let kept = earlier.as_ref().filter(|_| response.status == StatusCode::NOT_MODIFIED);
@@ -195,21 +201,27 @@ impl Crawl {
 
         let (keeps, compares) = (self.stores.notes.is_some(), self.stores.earlier.is_some());
         if keeps || compares || self.options.dedupe {
-            let content = kept.map_or_else(|| xxh3_128(&response.body), Version::content);
+            let content = match kept {
+                Some(version) => version.content(),
+                None if unread => response.length.into(),
+                None => xxh3_128(&response.body),
+            };
             document.change = compares.then_some(match &earlier {
                 None => Change::New,
                 Some(earlier) if earlier.content() == content => Change::Unchanged,
                 Some(_) => Change::Changed,
             });
+            document.change.take_if(|change| unread && *change == Change::Unchanged);
             // Bodies that were cut may differ further on.
-            if self.options.dedupe && !response.truncated {
+            if self.options.dedupe && !response.truncated && !unread {
                 let first = self.stores.contents.first(content, document.url.as_str())?;
                 document.duplicate_of = first.filter(|first| first != document.url.as_str());
             }
             let new = || Version::new(response, content, &page, text);
             note.version = keeps.then(|| kept.map_or_else(new, Version::clone));
         }
-        (document.signals, document.warning) = (page.signals, page.warning);
+        (document.signals, document.warning) =
+            (page.signals, page.warning.or(unread.then_some(Warning::Unread)));
         if let Some(rules) = self.rules_of(&response.url) {
             document.signals.inherit(rules, &response.url);
         }

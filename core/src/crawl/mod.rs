@@ -61,7 +61,7 @@ use self::traps::Traps;
 pub use self::traps::{MAX_DEPTH, MAX_REPEATS};
 use crate::hash::{Map, map};
 use crate::robots::Rules;
-use crate::{Config, Credentials, Failure, Moment, Outcome, Reach, Request, RequestId};
+use crate::{Config, Credentials, Delivery, Failure, Moment, Outcome, Reach, Request, RequestId};
 
 /// What a crawl needs done next.
 #[derive(Debug)]
@@ -122,6 +122,8 @@ struct Flight {
     site: SiteId,
     depth: u32,
     conditional: bool,
+    /// Whether its body has proved too large for memory.
+    to_file: bool,
     /// The other pages that its redirects have claimed.
     hops: Vec<Key>,
     /// The target of the redirect at which it stopped.
@@ -317,8 +319,16 @@ impl Crawl {
         let earlier = self.earlier_note(key)?.and_then(|note| note.version);
         let earlier = earlier.filter(|version| version.assets || !self.options.assets);
         let conditional = earlier.is_some();
-        let flight =
-            Flight { entry, key, site, depth, conditional, hops: Vec::new(), declined: None };
+        let flight = Flight {
+            entry,
+            key,
+            site,
+            depth,
+            conditional,
+            to_file: false,
+            hops: Vec::new(),
+            declined: None,
+        };
         self.send(flight, earlier.as_ref());
         Ok(())
     }
@@ -330,6 +340,9 @@ impl Crawl {
         request.headers = earlier.map(Version::conditions).unwrap_or_default();
         request.credentials = self.logins.get(&origin_key(url)).cloned().map(Box::new);
         request.asks.follow = true;
+        if flight.to_file {
+            request.delivery = Delivery::File { partial: None, cacheable: false };
+        }
         let id = self.next_id();
         request.stop_after = self.frontier.started(flight.site, flight.depth, self.now);
         self.flights.insert(id, flight);

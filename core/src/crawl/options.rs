@@ -41,6 +41,9 @@ pub struct Options {
     pub dedupe: bool,
     /// Whether to ask again for pages that failed in an earlier run with the same notes.
     pub retry_failed: bool,
+    /// Whether to ask again for a body that is too large for memory, with
+    /// [`Delivery::File`](crate::Delivery::File). The caller then saves it, and it is not read.
+    pub save_large: bool,
     /// Whether this is one of several workers; see [`Handover`](super::Handover).
     pub split: bool,
 }
@@ -62,6 +65,7 @@ impl Default for Options {
             modified_since: None,
             dedupe: false,
             retry_failed: false,
+            save_large: false,
             split: false,
         }
     }

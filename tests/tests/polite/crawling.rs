@@ -214,3 +214,14 @@ fn a_program_can_steer_a_crawl_between_documents() {
     assert_eq!(crawler.map(Result::unwrap).count(), 3);
     assert_eq!(site.paths(), ["/", "/a", "/added", "/b", "/c"]);
 }
+
+#[test]
+fn a_body_too_large_for_memory_goes_straight_to_its_file() {
+    let stage = Stage::new();
+    let site = stage.site().on("/", links(["/big"])).on("/big", ok(vec![b'x'; 100_000_001]));
+    let run = crawl(&stage, &site, "--output-dir pages --job job").run().exits(0);
+    let path = stage.path(records(&run, &site)["/big"]["path"].as_str().unwrap());
+    assert_eq!(std::fs::metadata(path).unwrap().len(), 100_000_001);
+    crawl(&stage, &site, "--output-dir pages --max-size 1MB").run().exits(1);
+    assert_eq!(site.paths(), ["/", "/", "/big", "/big", "/big"]);
+}

@@ -78,6 +78,9 @@ pub enum Warning {
     /// What is declared to be HTML is not text.
     #[error("this is declared to be HTML, but is not text")]
     NotText,
+    /// The body went [straight to a file](super::Options::save_large).
+    #[error("this is too large for memory, so it was saved without being read for links")]
+    Unread,
 }
 
 /// What a response links to and declares.

@@ -54,6 +54,7 @@ impl Crawl {
     pub fn run(self, options: &Options) -> Result<Exit, Fatal> {
         let (mut config, mut settings) = (options.config()?, options.crawl());
         config.mirrors = options.mirrors();
+        settings.save_large &= config.defaults.max_size.is_none();
         let input = Input::open(self.input, options.quiet())?;
         config.home = input.home();
 

@@ -90,6 +90,10 @@ impl Options {
         (options.max_depth, options.max_time) = (given.max_depth, given.max_time);
         options.max_pages = self.pages.max_pages.map(|most| most.get().into());
         options.trap_limit = given.trap_limit.or(options.trap_limit).filter(|&limit| limit > 0);
+        options.save_large = self.output.output_dir.is_some()
+            && self.output.warc.is_none()
+            && options.modified_since.is_none()
+            && !self.renders();
         options
     }
 

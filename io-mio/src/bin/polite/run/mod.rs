@@ -290,11 +290,11 @@ impl<N> Run<N> {
         Ok(())
     }
 
-    fn finish(
+    fn finish<S: Source<Note = N>>(
         &mut self,
         id: RequestId,
         mut outcome: Outcome,
-        source: &mut impl Source<Note = N>,
+        source: &mut S,
     ) -> Result<(), Fatal> {
         let Some(Open { label, note, key, mut destination, page, spoilt }) = self.open.remove(&id)
         else {
@@ -306,7 +306,7 @@ impl<N> Run<N> {
         self.output.archive_cached(&outcome)?;
         let missing = page.map(|page| page.finish(&mut outcome)).unwrap_or_default();
         if let Err(failure) = &mut outcome.result
-            && !matches!(destination, Destination::Undecided)
+            && !S::FOLLOWS_LINKS
             && matches!(failure.kind, FailureKind::Stopped | FailureKind::Cancelled)
         {
             self.stop.get_or_insert(Stop::Budget);

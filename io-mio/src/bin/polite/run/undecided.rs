@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use http::Method;
-use politeness::{Outcome, Request, RequestId};
+use politeness::{Delivery, Outcome, Request, RequestId, Response};
 use politeness_mio::job::Key;
 use url::Url;
 
@@ -21,18 +21,27 @@ impl<N> Run<N> {
     /// Hands a request to the door. Its source gets the outcome as it is, also if it was stopped.
     pub fn start_undecided(&mut self, mut request: Request, note: N) {
         self.output.watch(&mut request);
+        // A body that is too large to be seen first goes straight to its file.
+        let is_large = matches!(request.delivery, Delivery::File { .. });
+        let file = is_large.then(|| self.output.destination(&mut request, None, false));
         let (id, page) = self.push(request, None);
-        self.await_undecided(id, note, page);
+        self.await_undecided(id, note, page, file.and_then(Result::ok));
     }
 
     /// Asks for the rules that govern a request, for [`Source::rules`](super::Source::rules).
     pub fn ask_rules(&mut self, request: Request, note: N) {
         let id = self.batch.push_rules(request);
-        self.await_undecided(id, note, None);
+        self.await_undecided(id, note, None, None);
     }
 
-    fn await_undecided(&mut self, id: RequestId, note: N, page: Option<Page>) {
-        let (label, destination) = (Label::default(), Destination::Undecided);
+    fn await_undecided(
+        &mut self,
+        id: RequestId,
+        note: N,
+        page: Option<Page>,
+        file: Option<Destination>,
+    ) {
+        let (label, destination) = (Label::default(), file.unwrap_or(Destination::Undecided));
         self.open.insert(id, Open { label, note, key: None, destination, page, spoilt: None });
     }
 
@@ -47,7 +56,9 @@ impl<N> Run<N> {
         let mut destination = Destination::Nowhere;
         // A 304 must not replace the file that an earlier crawl saved.
         if !outcome.result.as_ref().is_ok_and(|response| response.status.is_redirection()) {
-            match self.output.destination(&mut Request::new(Method::GET, url), None, true) {
+            let is_saved = |response: &Response| response.length > response.body.len() as u64;
+            let held = !outcome.result.as_ref().is_ok_and(is_saved);
+            match self.output.destination(&mut Request::new(Method::GET, url), None, held) {
                 Ok(chosen) => destination = chosen,
                 Err(failure) => outcome.result = outcome.result.and(Err(failure)),
             }
