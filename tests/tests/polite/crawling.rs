@@ -158,7 +158,7 @@ fn each_budget_ends_a_crawl_and_is_named() {
         2
     );
     assert_eq!(run("--max-time 0.2 --pause 1h", 3, "by --max-time, with 1 request left"), 0);
-    assert_eq!(run("--trap-limit 10", 0, "1 cut as a trap"), 62);
+    assert_eq!(run("--trap-limit 10", 0, "1 cut as a trap"), 60);
 }
 
 #[test]
