@@ -20,11 +20,16 @@ fn check(inputs: impl Strategy<Value = Vec<u8>>, target: impl Fn(&[u8])) {
     run.unwrap();
 }
 
-/// Runs `target` on its seeds, and on copies in which a few stretches are replaced.
-fn check_seeds(name: &str, target: fn(&[u8]) -> bool) {
+fn seeds(name: &str) -> Vec<Vec<u8>> {
     let folder = fs::read_dir(format!("{}/seeds/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap();
     let mut seeds: Vec<_> = folder.map(|file| fs::read(file.unwrap().path()).unwrap()).collect();
     seeds.sort();
+    seeds
+}
+
+/// Runs `target` on its seeds, and on copies in which a few stretches are replaced.
+fn check_seeds(name: &str, target: fn(&[u8]) -> bool) {
+    let seeds = seeds(name);
     seeds.iter().for_each(|seed| _ = target(seed));
     let edits = vec((any::<Index>(), 0..4usize, vec(any::<u8>(), 0..3)), 1..4);
     let inputs = (select(seeds), edits).prop_map(|(mut input, edits)| {
@@ -61,6 +66,7 @@ fn any_document_gives_only_links_that_can_be_fetched() {
 
 #[test]
 fn any_sequence_of_events_keeps_the_promises() {
+    seeds("events").iter().for_each(|seed| _ = events(seed));
     let reached = RefCell::new(Reached::new());
     check(vec(any::<u8>(), 0..3000), |input| reached.borrow_mut().extend(events(input)));
     let kinds = "network cache revalidated http robots robots_unreachable dns connect tls timeout \

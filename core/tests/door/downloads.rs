@@ -133,3 +133,11 @@ fn an_archive_gets_every_complete_exchange() {
     let Sink::Exchange(hop) = &world.sink[1] else { panic!() };
     assert_eq!((&hop.body[..], hop.time), (&b"moved"[..], wall(92.0)));
 }
+
+#[test]
+fn a_redirect_that_the_caller_declines_commits_no_earlier_part() {
+    let mut world = World::new(|_| {});
+    world.on("a.test/", [ok("half").cut(), redirect(307, "/2")]).answer(|_| Answer::Follow(false));
+    world.want(changed(get("a.test/"), |it| (it.delivery, it.asks.follow) = (FILE, true))).run();
+    assert_eq!((world.sunk(), world.ends()), ("begin 0, half, abort".into(), "30 ok".into()));
+}

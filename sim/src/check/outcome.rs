@@ -31,9 +31,10 @@ fn judge(job: &Job, exchanges: &[&Exchange]) -> Result<(), &'static str> {
         return Err("went on after its end");
     }
     let delivered = delivered(job)?;
+    let committed = job.sink.iter().any(|(_, step)| **step == SinkStep::Commit);
     let (source, truncated) = match end {
         // A redirect that the caller would not follow is its answer. Nobody reads such a body.
-        End::Success { status, .. } if status.is_redirection() && job.sink.is_empty() => {
+        End::Success { status, .. } if status.is_redirection() && !committed => {
             return Ok(());
         }
         End::Success { source, truncated, .. } => (*source, *truncated),
@@ -41,7 +42,7 @@ fn judge(job: &Job, exchanges: &[&Exchange]) -> Result<(), &'static str> {
         End::Failure { kind, .. } if kind == "cancelled" && !job.cancelled => {
             return Err("ended as cancelled, but was not");
         }
-        End::Failure { .. } if job.sink.iter().any(|(_, step)| **step == SinkStep::Commit) => {
+        End::Failure { .. } if committed => {
             return Err("failed, but its sink was committed");
         }
         End::Failure { .. } => return Ok(()),
