@@ -88,6 +88,11 @@ pub trait CacheStore: Send {
     /// If the store cannot be read, or the entry is damaged.
     fn read(&mut self, key: Key) -> Result<Vec<Entry>, Error>;
 
+    /// [`read`](Self::read) for each key, for a store that can do several at less cost.
+    fn read_many(&mut self, keys: &[Key]) -> Vec<Result<Vec<Entry>, Error>> {
+        keys.iter().map(|&key| self.read(key)).collect()
+    }
+
     /// Stores `entries` in order, each replacing the one with the same key and variant.
     ///
     /// # Errors

@@ -146,9 +146,13 @@ impl Budget {
         }
     }
 
+    pub fn is_full(&self) -> bool {
+        self.in_flight >= self.profile.limits.per_host()
+    }
+
     pub fn turn(&self, pause: Duration, reason: Wait, now: Moment) -> Turn {
         let limits = &self.profile.limits;
-        if self.in_flight >= limits.per_host() {
+        if self.is_full() {
             return Turn::Blocked;
         }
         let rates = limits.rates().iter().zip(&self.buckets);

@@ -74,6 +74,11 @@ impl Politeness {
         self.jobs.unfinished()
     }
 
+    /// The number of tries in flight.
+    pub fn in_flight(&self) -> usize {
+        self.flights.len()
+    }
+
     /// Whether there is no request, try or backlog left.
     pub fn is_idle(&self) -> bool {
         self.unfinished() == 0 && self.flights.is_empty() && self.backlogs.is_empty()

@@ -76,22 +76,27 @@ impl SqliteCache {
     }
 }
 
+/// The entries under `key`, and the ids of any that are damaged.
+fn select(db: &Connection, key: Key) -> rusqlite::Result<(Vec<Entry>, Vec<i64>)> {
+    let (mut entries, mut damaged) = (Vec::new(), Vec::new());
+    let mut select = db.prepare_cached("SELECT * FROM entries WHERE slot = ? ORDER BY id DESC")?;
+    let mut rows = select.query([row::slot(key)])?;
+    while let Some(found) = rows.next()? {
+        match row::read(found) {
+            Some(entry) if entry.key == key => {
+                entries.reserve_exact(1);
+                entries.push(entry);
+            }
+            Some(_) => {}
+            None => damaged.push(row::id(found)?),
+        }
+    }
+    Ok((entries, damaged))
+}
+
 impl CacheStore for SqliteCache {
     fn read(&mut self, key: Key) -> Result<Vec<Entry>, cache::Error> {
-        let (mut entries, mut damaged) = (Vec::with_capacity(1), Vec::new());
-        self.with_db(|db| {
-            let mut select =
-                db.prepare_cached("SELECT * FROM entries WHERE slot = ? ORDER BY id DESC")?;
-            let mut rows = select.query([row::slot(key)])?;
-            while let Some(found) = rows.next()? {
-                match row::read(found) {
-                    Some(entry) if entry.key == key => entries.push(entry),
-                    Some(_) => {}
-                    None => damaged.push(row::id(found)?),
-                }
-            }
-            Ok(())
-        })?;
+        let (entries, damaged) = self.with_db(|db| select(db, key))?;
         if damaged.is_empty() {
             return Ok(entries);
         }
@@ -101,6 +106,21 @@ impl CacheStore for SqliteCache {
             "a damaged entry was dropped from the cache {}",
             self.path.display()
         )))
+    }
+
+    /// Takes the file's lock once for all. Whatever goes wrong is left to a read of its own.
+    fn read_many(&mut self, keys: &[Key]) -> Vec<Result<Vec<Entry>, cache::Error>> {
+        let snapshot = self.db.transaction().ok();
+        let sound = |&key: &Key| {
+            select(snapshot.as_ref()?, key).ok().filter(|(_, damaged)| damaged.is_empty())
+        };
+        let found: Vec<_> = keys.iter().map(sound).collect();
+        drop(snapshot);
+        found
+            .into_iter()
+            .zip(keys)
+            .map(|(found, &key)| found.map_or_else(|| self.read(key), |(entries, _)| Ok(entries)))
+            .collect()
     }
 
     fn write(&mut self, entries: &[Entry]) -> Result<(), cache::Error> {

@@ -32,7 +32,7 @@ struct State {
 }
 
 /// Roughly the memory that a report holds.
-fn weight(report: &Report) -> usize {
+pub(super) fn weight(report: &Report) -> usize {
     let body = match report {
         Report::Finished(_, outcome) => match &outcome.result {
             Ok(response) => response.body.len(),
@@ -53,12 +53,18 @@ impl Mailbox {
         let must_wake = state.waiting && !reports.is_empty();
         state.weight += reports.iter().map(weight).sum::<usize>();
         state.reports.extend(reports.drain(..));
-        let is_full = state.weight > FULL || state.braked;
+        let is_full = state.weight > FULL;
         drop(state);
         if must_wake {
             self.changed.notify_one();
         }
         is_full
+    }
+
+    /// Whether the flow should be paused.
+    pub(super) fn is_full(&self) -> bool {
+        let state = lock(&self.state);
+        state.weight > FULL || state.braked
     }
 
     /// Swaps the reports with the empty `into`, waiting for some until `deadline` or an interruption.

@@ -4,6 +4,7 @@
 //! have a [`Stage`] each. Work crosses between threads in batches, once a round. When any of them
 //! falls behind, the door is told, and pauses the flows concerned.
 
+mod gather;
 mod inbox;
 mod mailbox;
 mod stage;
@@ -15,8 +16,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use politeness::transport::{NetAction, NetEvent};
-use politeness::{Event, Fetcher, Flow, FlowControl, Now, Report, Task};
+use politeness::{Event, Fetcher, Flow, FlowControl, Moment, Now, Report, Task};
 
+use self::gather::{Gathered, Linger, Round};
 pub(crate) use self::inbox::{Command, Inbox};
 pub(crate) use self::mailbox::{Collected, Mailbox};
 pub(crate) use self::stores::{LogSink, Stores};
@@ -24,6 +26,7 @@ use crate::net::Network;
 
 /// How much is read before the core works through it.
 const BYTES_A_DRAIN: usize = 128 << 10;
+const REPORTS: Linger = Linger { items: 32, bytes: 512 << 10, time: Duration::from_millis(1) };
 
 pub(crate) struct EventLoop {
     fetcher: Fetcher,
@@ -32,13 +35,15 @@ pub(crate) struct EventLoop {
     stores: Stores,
     routes: BTreeMap<Flow, Route>,
     writes: Vec<NetAction>,
+    /// The core has just had a response stored, and its request's end is next.
+    is_storing: bool,
     clock: Clock,
 }
 
 /// The way to one flow's consumer.
 struct Route {
     mailbox: Arc<Mailbox>,
-    unsent: Vec<Report>,
+    unsent: Gathered<Report>,
     paused: bool,
 }
 
@@ -61,7 +66,16 @@ impl Clock {
 impl EventLoop {
     pub fn new(fetcher: Fetcher, network: Network, inbox: Arc<Inbox>, stores: Stores) -> Self {
         let clock = Clock { start: Instant::now(), wall_start: SystemTime::now() };
-        Self { fetcher, network, inbox, stores, routes: BTreeMap::new(), writes: Vec::new(), clock }
+        Self {
+            fetcher,
+            network,
+            inbox,
+            stores,
+            routes: BTreeMap::new(),
+            writes: Vec::new(),
+            is_storing: false,
+            clock,
+        }
     }
 
     /// Runs until it is told to stop.
@@ -80,11 +94,13 @@ impl EventLoop {
                     return Ok(());
                 }
             }
-            let mut timeout = self.drain(self.clock.now());
+            let mut until = self.drain(self.clock.now());
             while self.hand_over() {
-                timeout = self.drain(self.clock.now());
+                until = self.drain(self.clock.now());
             }
-            self.network.wait(timeout)?;
+            let gathered = self.routes.values().map(|route| route.unsent.due());
+            let until = gathered.chain([until, self.stores.due()]).flatten().min();
+            self.network.wait(until.map(|until| until - self.clock.now().mono))?;
         }
     }
 
@@ -107,7 +123,8 @@ impl EventLoop {
         match command {
             Command::Event(event) => self.tell(now, event),
             Command::Open(flow, mailbox) => {
-                self.routes.insert(flow, Route { mailbox, unsent: Vec::new(), paused: false });
+                self.routes
+                    .insert(flow, Route { mailbox, unsent: Gathered::new(REPORTS), paused: false });
             }
             Command::Close(flow) => {
                 self.routes.remove(&flow);
@@ -116,6 +133,9 @@ impl EventLoop {
             Command::Inspect(look) => look(self.fetcher.door(), now),
             Command::Flush(done) => {
                 self.drain(now);
+                while self.hand_over() {
+                    self.drain(now);
+                }
                 self.stores.flush(done);
             }
             Command::Stop => return false,
@@ -129,8 +149,8 @@ impl EventLoop {
         }
     }
 
-    /// Does all that the core wants done, and returns how long it may then sleep.
-    fn drain(&mut self, mut now: Now) -> Option<Duration> {
+    /// Does all that the core wants done, and returns until when it may then sleep.
+    fn drain(&mut self, mut now: Now) -> Option<Moment> {
         loop {
             match self.fetcher.poll(now) {
                 // Nothing is read before the drain ends, so a write is as right then as it is now.
@@ -141,20 +161,33 @@ impl EventLoop {
                     // A pause can run from a close, and the others can take a while.
                     now = self.clock.now();
                 }
-                Task::Report(flow, report) => {
-                    if let Some(route) = self.routes.get_mut(&flow) {
-                        route.unsent.push(report);
-                    }
-                }
+                Task::Report(flow, report) => self.report(flow, report),
                 Task::CacheRead(ticket, key) => self.stores.read(ticket, key),
-                Task::CacheWrite(entry) => self.stores.write(entry),
+                Task::CacheWrite(entry) => self.is_storing = self.stores.write(entry),
                 Task::Share(id, call) => self.stores.share(id, *call),
                 Task::Log(record) => self.stores.log(*record),
                 Task::Sleep { until, .. } => {
                     self.write();
-                    return until.map(|until| until - self.clock.now().mono);
+                    return until;
                 }
             }
+        }
+    }
+
+    fn report(&mut self, flow: Flow, report: Report) {
+        let is_stored =
+            matches!(report, Report::Finished(..)) && std::mem::take(&mut self.is_storing);
+        let Some(route) = self.routes.get_mut(&flow) else { return };
+        // A question holds its request up, and the steps of a body must go ahead of its end.
+        if is_stored || matches!(report, Report::Ask(..)) {
+            route.unsent.hurry();
+        }
+        if is_stored {
+            // Otherwise a job could count as done what a kill then keeps out of the cache.
+            self.stores.after_writes(route.mailbox.clone(), report);
+        } else {
+            let bytes = mailbox::weight(&report);
+            route.unsent.push(report, bytes);
         }
     }
 
@@ -166,10 +199,17 @@ impl EventLoop {
 
     /// Passes the round's work to the other threads. Returns whether a flow was paused or resumed.
     fn hand_over(&mut self) -> bool {
-        let stores_are_behind = self.stores.hand_over();
+        let round =
+            Round { now: self.clock.now().mono, expects_more: self.fetcher.door().in_flight() > 0 };
+        for route in self.routes.values_mut() {
+            if let Some((reports, _)) = route.unsent.ripe(round) {
+                route.mailbox.deliver(reports);
+            }
+        }
+        let stores_are_behind = self.stores.hand_over(round);
         let mut changes = Vec::new();
         for (&flow, route) in &mut self.routes {
-            let is_behind = route.mailbox.deliver(&mut route.unsent) || stores_are_behind;
+            let is_behind = stores_are_behind || route.mailbox.is_full();
             if std::mem::replace(&mut route.paused, is_behind) != is_behind {
                 changes.push(Event::Flow(
                     flow,

@@ -10,6 +10,8 @@ use super::Inbox;
 
 /// The bytes of unfinished work at which a stage is behind.
 const BEHIND: usize = 16 << 20;
+/// Roughly the memory of an item, apart from any body.
+const ITEM_WEIGHT: usize = 512;
 
 struct Batch<T> {
     items: Vec<T>,
@@ -62,9 +64,14 @@ impl<T: Send + 'static> Stage<T> {
 }
 
 impl<T> Stage<T> {
-    pub fn push(&mut self, item: T, bytes: usize) {
+    pub fn push(&mut self, item: T) {
         self.unsent.push(item);
-        self.unsent_weight += bytes + 512;
+        self.unsent_weight += ITEM_WEIGHT;
+    }
+
+    pub fn append(&mut self, items: &mut Vec<T>, bytes: usize) {
+        self.unsent_weight += bytes + items.len() * ITEM_WEIGHT;
+        self.unsent.append(items);
     }
 
     /// Passes on what was pushed, and returns whether the stage is behind. `receipt` is dropped

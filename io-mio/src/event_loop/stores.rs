@@ -4,14 +4,16 @@ use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use politeness::cache::{self, CacheStore, Entry, Key};
 use politeness::log::Record;
 use politeness::share::{self, Call, CallId, TurnStore};
-use politeness::{Event, Ticket};
+use politeness::{Event, Moment, Report, Ticket};
 
+use super::gather::{Gathered, Linger, Round};
 use super::stage::Stage;
-use super::{Command, Inbox};
+use super::{Command, Inbox, Mailbox};
 use crate::lock;
 
 pub(crate) type LogSink = Box<dyn FnMut(&[Record]) -> io::Result<()> + Send>;
@@ -19,7 +21,14 @@ pub(crate) type LogSink = Box<dyn FnMut(&[Record]) -> io::Result<()> + Send>;
 enum CacheWork {
     Read(Ticket, Key),
     Write(Box<Entry>),
+    /// The end of a request, which its consumer may hear of once the writes before it are done.
+    Then(Arc<Mailbox>, Box<Report>),
 }
+
+/// Many entries in one transaction share the pages that they change.
+const WRITES: Linger = Linger { items: 8192, bytes: 4 << 20, time: Duration::from_millis(50) };
+const LAST_ROUND: Round = Round { now: Moment::START, expects_more: false };
+const LOG: Linger = Linger { items: 512, bytes: usize::MAX, time: Duration::from_millis(20) };
 
 /// The first local fault that has not been reported.
 #[derive(Default)]
@@ -44,6 +53,10 @@ pub(crate) struct Stores {
     cache: Option<Stage<CacheWork>>,
     log: Option<Stage<Record>>,
     turns: Option<Stage<(CallId, Call)>>,
+    writes: Gathered<CacheWork>,
+    /// The keys of those writes.
+    unwritten: foldhash::HashSet<Key>,
+    records: Gathered<Record>,
     inbox: Arc<Inbox>,
     fault: Arc<Fault>,
 }
@@ -79,35 +92,50 @@ impl Stores {
             cache: cache.transpose()?,
             log: log.transpose()?,
             turns: turns.transpose()?,
+            writes: Gathered::new(WRITES),
+            unwritten: foldhash::HashSet::default(),
+            records: Gathered::new(LOG),
             inbox: inbox.clone(),
             fault,
         })
     }
 
     pub(super) fn read(&mut self, ticket: Ticket, key: Key) {
+        if self.unwritten.contains(&key) {
+            self.writes.hurry();
+        }
         match &mut self.cache {
-            Some(cache) => cache.push(CacheWork::Read(ticket, key), 0),
+            Some(cache) => cache.push(CacheWork::Read(ticket, key)),
             None => self.inbox.send([Command::Event(Event::CacheRead(ticket, Err(no_cache())))]),
         }
     }
 
-    pub(super) fn write(&mut self, entry: Box<Entry>) {
-        let bytes = entry.body.len();
-        match &mut self.cache {
-            Some(cache) => cache.push(CacheWork::Write(entry), bytes),
-            None => self.fault(io::Error::other(no_cache())),
+    /// Returns whether there is a cache to take it.
+    pub(super) fn write(&mut self, entry: Box<Entry>) -> bool {
+        if self.cache.is_none() {
+            self.fault(io::Error::other(no_cache()));
+            return false;
         }
+        let bytes = entry.body.len();
+        self.unwritten.insert(entry.key);
+        self.writes.push(CacheWork::Write(entry), bytes);
+        true
+    }
+
+    /// Delivers `report` once the writes so far are done.
+    pub(super) fn after_writes(&mut self, mailbox: Arc<Mailbox>, report: Report) {
+        self.writes.push(CacheWork::Then(mailbox, Box::new(report)), 0);
     }
 
     pub(super) fn share(&mut self, id: CallId, call: Call) {
         if let Some(turns) = &mut self.turns {
-            turns.push((id, call), 0);
+            turns.push((id, call));
         }
     }
 
     pub(super) fn log(&mut self, record: Record) {
-        if let Some(log) = &mut self.log {
-            log.push(record, 0);
+        if self.log.is_some() {
+            self.records.push(record, 0);
         }
     }
 
@@ -115,21 +143,39 @@ impl Stores {
         self.fault.note(error);
     }
 
-    /// Passes on the round's work, and returns whether a store is behind.
-    pub(super) fn hand_over(&mut self) -> bool {
-        self.hand_over_with(None)
+    /// When something that has gathered must be passed on.
+    pub(super) fn due(&self) -> Option<Moment> {
+        self.writes.due().into_iter().chain(self.records.due()).min()
     }
 
     pub(super) fn flush(&mut self, done: Sender<io::Result<()>>) {
-        self.hand_over_with(Some(Arc::new(Receipt(done, self.fault.clone()))));
+        self.hand_over_with(LAST_ROUND, Some(Arc::new(Receipt(done, self.fault.clone()))));
     }
 
-    fn hand_over_with(&mut self, receipt: Option<Arc<dyn Send + Sync>>) -> bool {
+    /// Passes on the round's work, and returns whether a store is behind.
+    pub(super) fn hand_over(&mut self, round: Round) -> bool {
+        self.hand_over_with(round, None)
+    }
+
+    fn hand_over_with(&mut self, round: Round, receipt: Option<Arc<dyn Send + Sync>>) -> bool {
+        if let (Some(cache), Some((writes, bytes))) = (&mut self.cache, self.writes.ripe(round)) {
+            cache.append(writes, bytes);
+            self.unwritten.clear();
+        }
+        if let (Some(log), Some((records, bytes))) = (&mut self.log, self.records.ripe(round)) {
+            log.append(records, bytes);
+        }
         // The door bounds its calls by itself.
         self.turns.as_mut().map(|turns| turns.hand_over(receipt.clone()));
         let cache = self.cache.as_mut().is_some_and(|cache| cache.hand_over(receipt.clone()));
         let log = self.log.as_mut().is_some_and(|log| log.hand_over(receipt));
         cache || log
+    }
+}
+
+impl Drop for Stores {
+    fn drop(&mut self) {
+        self.hand_over(LAST_ROUND);
     }
 }
 
@@ -147,11 +193,16 @@ fn guarded<T, E>(call: impl FnOnce() -> Result<T, E>, panicked: fn() -> E) -> Re
 
 /// Writes first, in one go, so that every read sees the writes that were asked for before it.
 fn serve_cache(store: &mut dyn CacheStore, work: Vec<CacheWork>, answers: &Inbox, fault: &Fault) {
-    let (mut reads, mut writes) = (Vec::new(), Vec::new());
+    let (mut tickets, mut keys, mut writes, mut ends) =
+        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for item in work {
         match item {
-            CacheWork::Read(ticket, key) => reads.push((ticket, key)),
+            CacheWork::Read(ticket, key) => {
+                tickets.push(ticket);
+                keys.push(key);
+            }
             CacheWork::Write(entry) => writes.push(*entry),
+            CacheWork::Then(mailbox, report) => ends.push((mailbox, report)),
         }
     }
     let panicked = || cache::Error("the cache panicked".to_owned());
@@ -159,10 +210,26 @@ fn serve_cache(store: &mut dyn CacheStore, work: Vec<CacheWork>, answers: &Inbox
         guarded(|| store.write(&writes), panicked)
             .unwrap_or_else(|error| fault.note(io::Error::other(error)));
     }
-    let read = |(ticket, key)| {
-        Command::Event(Event::CacheRead(ticket, guarded(|| store.read(key), panicked)))
-    };
-    answers.send(reads.into_iter().map(read).collect::<Vec<_>>());
+    let mut ends = ends.into_iter().peekable();
+    while let Some((mailbox, first)) = ends.next() {
+        let more = std::iter::from_fn(|| ends.next_if(|(next, _)| Arc::ptr_eq(next, &mailbox)));
+        if mailbox
+            .deliver(&mut [*first].into_iter().chain(more.map(|(_, report)| *report)).collect())
+        {
+            answers.wake();
+        }
+    }
+    if keys.is_empty() {
+        return;
+    }
+    let found = guarded(|| Ok(store.read_many(&keys)), panicked)
+        .unwrap_or_else(|error| vec![Err(error); keys.len()]);
+    answers.send(
+        tickets
+            .into_iter()
+            .zip(found)
+            .map(|(ticket, found)| Command::Event(Event::CacheRead(ticket, found))),
+    );
 }
 
 fn serve_turns(

@@ -196,7 +196,9 @@ impl<'a> Page<'a> {
                 Cow::Owned(text) => text.truncate(end),
             }
         }
-        let repeated = self.links.last().is_some_and(|last| last.0 == role && last.1 == href);
+        // `memcmp` is very slow on an empty string's dangling pointer, and most repeats are empty.
+        let is_same = |last: &str| if href.is_empty() { last.is_empty() } else { last == href };
+        let repeated = self.links.last().is_some_and(|last| last.0 == role && is_same(&last.1));
         if !repeated && href.len() <= MAX_LINK && (self.assets || role != Role::Asset) {
             self.links.push((role, href));
         }

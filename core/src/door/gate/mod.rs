@@ -160,6 +160,11 @@ impl Politeness {
             self.leave_line(key);
             return Turn::Blocked;
         };
+        // Most reviews come while a site's slots are taken, and nothing else matters then.
+        let budget = self.sites.with_budget(key).1;
+        if !budget.shared && budget.is_full() {
+            return Turn::Blocked;
+        }
         let Pauses { host, budget: common } = self.pauses(slot);
         let waits_for_caller = self.jobs[slot].notice == Notice::Given;
         let shared = self.shared_turn(slot);

@@ -153,7 +153,14 @@ fn field(out: &mut Vec<u8>, lead: &str, value: &(impl Serialize + ?Sized)) {
 #[inline]
 fn text(out: &mut Vec<u8>, lead: &str, value: &[u8]) {
     let is_plain = |byte: u8| (b' '..=b'~').contains(&byte) & (byte != b'"') & (byte != b'\\');
-    if !value.iter().fold(true, |plain, &byte| plain & is_plain(byte)) {
+    // Whole blocks, the last of which may overlap, are checked without a branch for each byte.
+    let is_all_plain =
+        |block: &[u8; 16]| block.iter().fold(true, |plain, &byte| plain & is_plain(byte));
+    let needs_no_escape = match value.last_chunk() {
+        Some(last) => is_all_plain(last) && value.as_chunks().0.iter().all(is_all_plain),
+        None => value.iter().copied().all(is_plain),
+    };
+    if !needs_no_escape {
         let decoded = str::from_utf8(value)
             .map_or_else(|_| encoding_rs::mem::decode_latin1(value), Cow::Borrowed);
         return field(out, lead, &decoded);

@@ -113,6 +113,11 @@ impl CacheStore for LazyCache {
         self.store()?.read(key)
     }
 
+    fn read_many(&mut self, keys: &[Key]) -> Vec<Result<Vec<Entry>, Error>> {
+        self.store()
+            .map_or_else(|error| vec![Err(error); keys.len()], |store| store.read_many(keys))
+    }
+
     fn write(&mut self, entries: &[Entry]) -> Result<(), Error> {
         let written = self.store().and_then(|store| store.write(entries));
         // A server that is away may be back for the next write.
