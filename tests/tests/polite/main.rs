@@ -16,6 +16,7 @@ mod paging;
 mod plans;
 mod progress;
 mod proxies;
+mod readme;
 mod real_servers;
 mod recipes;
 mod records;
