@@ -24,6 +24,7 @@ mod event_loop;
 pub mod job;
 mod net;
 pub mod netrc;
+mod os;
 pub mod policy;
 mod pool;
 pub mod redis;

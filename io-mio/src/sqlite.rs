@@ -1,8 +1,7 @@
 //! Opens a SQLite file that processes share, or makes it, while others may be doing the same.
 
-use std::fs::{self, DirBuilder, Permissions};
+use std::fs;
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -93,14 +92,14 @@ impl Layout {
         // SQLite would take a relative path that starts with `file:` for a URI.
         let whole = std::path::absolute(path).map_err(unusable)?;
         if let Some(folder) = whole.parent() {
-            DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(unusable)?;
+            crate::os::private_folder(folder).map_err(unusable)?;
         }
         let address = frozen_address(&whole).map_or(whole, PathBuf::from);
         let mut db = Connection::open_with_flags(address, OpenFlags::default())
             .map_err(|error| self.explain(path, error))?;
         if fs::metadata(path).is_ok_and(|file| file.len() == 0) {
-            // The folder may be an old one that others can read. Not every file system has permissions.
-            let _ = fs::set_permissions(path, Permissions::from_mode(0o600));
+            // The folder may be an old one that others can read.
+            crate::os::close_to_others(path);
         }
         let start = Instant::now();
         loop {

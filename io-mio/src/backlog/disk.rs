@@ -2,8 +2,9 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+
+use crate::os::Positioned;
 
 /// Each block costs four bytes of memory, and each chain wastes half a block of disk.
 const BLOCK: u64 = 1024;

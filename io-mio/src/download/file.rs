@@ -2,7 +2,6 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use http::HeaderValue;
@@ -165,8 +164,7 @@ impl Download {
         }
         if let Some(permissions) = &self.permissions {
             // Not every file system has permissions.
-            let _ =
-                file.set_permissions(Permissions::from_mode(permissions.mode() & 0o777 | 0o200));
+            let _ = file.set_permissions(crate::os::successor(permissions));
         }
         self.current = Some(Try { file, length: offset, validator, has_note: offset > 0 });
         Ok(())

@@ -2,7 +2,6 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use http::HeaderValue;
@@ -55,8 +54,8 @@ impl Part {
         }
         // The last holder may have given this very file its final name since we opened it.
         let opened = file.metadata()?;
-        let is_still_here =
-            fs::symlink_metadata(&self.path).is_ok_and(|here| here.ino() == opened.ino());
+        let is_still_here = fs::symlink_metadata(&self.path)
+            .is_ok_and(|here| crate::os::is_same_file(&here, &opened));
         Ok(is_still_here.then_some((file, opened.len())))
     }
 

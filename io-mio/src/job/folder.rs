@@ -1,11 +1,11 @@
 //! A job's files: private to their owner, and held by one process.
 
-use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, BufWriter};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::{Fault, JobError};
+use crate::os::{close_to_others, private_file, private_folder};
 
 const DATABASE: &str = "job.sqlite";
 const LOG: &str = "job.sqlite-wal";
@@ -75,11 +75,10 @@ pub(super) fn existing_database(folder: &Path) -> Result<PathBuf, Fault> {
 
 fn prepare(path: &Path) -> Result<(PathBuf, File), Fault> {
     let whole = std::path::absolute(path)?;
-    DirBuilder::new().recursive(true).mode(0o700).create(&whole)?;
+    private_folder(&whole)?;
     // A folder with other things in it is not ours to close to others; our files still are.
     if fs::read_dir(&whole)?.next().is_none() {
-        // Not every file system has permissions.
-        let _ = fs::set_permissions(&whole, Permissions::from_mode(0o700));
+        close_to_others(&whole);
     }
     if whole.join(RESULTS).exists() && !whole.join(DATABASE).exists() {
         let cause = format!("its {RESULTS} belongs to no job and would be lost; move that away");
@@ -87,8 +86,4 @@ fn prepare(path: &Path) -> Result<(PathBuf, File), Fault> {
     }
     let lock = private_file(&whole.join(LOCK))?;
     Ok((whole, lock))
-}
-
-fn private_file(path: &Path) -> io::Result<File> {
-    File::options().write(true).create(true).truncate(false).mode(0o600).open(path)
 }

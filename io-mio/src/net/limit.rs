@@ -1,6 +1,7 @@
 //! How many sockets the open-file limit leaves room for.
 
 use super::resolver;
+use crate::os::allow_files;
 
 /// More would strain the system's ports and gain little.
 const MOST_CONNECTIONS: usize = 8192;
@@ -14,22 +15,4 @@ pub(crate) fn usable_connections(in_flight: usize) -> usize {
     let files = allow_files(MOST_CONNECTIONS + in_flight + RESERVE);
     let room = files - RESERVE.min(files / 2);
     (room - in_flight.min(room.div_ceil(2))).clamp(1, MOST_CONNECTIONS)
-}
-
-/// Returns the limit that now holds.
-#[cfg(unix)]
-fn allow_files(wanted: usize) -> usize {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-
-    let limit = getrlimit(Resource::Nofile);
-    let current = limit.current.unwrap_or(u64::MAX);
-    let raised = limit.maximum.unwrap_or(u64::MAX).min(wanted as u64);
-    let is_raised = raised > current
-        && setrlimit(Resource::Nofile, Rlimit { current: Some(raised), ..limit }).is_ok();
-    usize::try_from(if is_raised { raised } else { current }).unwrap_or(usize::MAX)
-}
-
-#[cfg(not(unix))]
-fn allow_files(wanted: usize) -> usize {
-    wanted
 }

@@ -10,9 +10,9 @@ use politeness::share::{
 };
 use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior, params};
 
-use super::clock::BootClock;
 use super::{FORMAT, from_unix_millis, unix_millis};
 use crate::StoreError;
+use crate::os::BootClock;
 use crate::sqlite::Layout;
 
 const LAYOUT: Layout = Layout {

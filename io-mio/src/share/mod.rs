@@ -8,7 +8,6 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod clock;
 mod local;
 mod redis;
 

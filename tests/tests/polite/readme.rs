@@ -18,14 +18,16 @@ fn run_in_shell(stage: &Stage, site: &Site, script: &str) -> Run {
 fn the_first_command_prints_a_page() {
     let stage = Stage::new();
     let site = stage.site().on("/", ok("hello"));
-    let arguments = README.lines().find_map(|line| line.strip_prefix("cargo run --release --")).unwrap();
+    let arguments =
+        README.lines().find_map(|line| line.strip_prefix("cargo run --release --")).unwrap();
     assert_eq!(run_in_shell(&stage, &site, &format!("polite {arguments}")).text(), "hello");
 }
 
 #[test]
 fn the_session_fetches_a_list_and_crawls_a_site() {
     let stage = Stage::new();
-    let site = stage.site().on("/docs/", ok("<a href=more>more</a>").header("content-type", "text/html"));
+    let site =
+        stage.site().on("/docs/", ok("<a href=more>more</a>").header("content-type", "text/html"));
     stage.write("urls.csv", format!("name,url\na,{}\nb,{}\n", site.url("/a"), site.url("/b")));
     let (_, rest) = README.split_once("```sh\n").unwrap();
     run_in_shell(&stage, &site, rest.split_once("```").unwrap().0);

@@ -12,7 +12,7 @@ const SINCE_BOOT: ClockId = ClockId::Boottime;
 #[cfg(not(target_os = "linux"))]
 const SINCE_BOOT: ClockId = ClockId::Monotonic;
 
-pub(super) struct BootClock {
+pub(crate) struct BootClock {
     boot: u64,
 }
 

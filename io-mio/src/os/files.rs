@@ -1,0 +1,34 @@
+//! Permissions, identity and positioned access of files.
+
+use std::fs::{self, DirBuilder, File, Metadata, Permissions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::Path;
+
+pub(crate) use std::os::unix::fs::FileExt as Positioned;
+
+/// Makes a folder and those above it. What is new is for its owner's eyes only.
+pub(crate) fn private_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Opens a file for writing. If it is new, it is for its owner's eyes only.
+pub(crate) fn private_file(path: &Path) -> io::Result<File> {
+    File::options().write(true).create(true).truncate(false).mode(0o600).open(path)
+}
+
+/// Takes away the permissions of all but the owner, where the file system has any.
+pub(crate) fn close_to_others(path: &Path) {
+    if let Ok(found) = fs::metadata(path) {
+        let _ = fs::set_permissions(path, Permissions::from_mode(found.mode() & 0o700));
+    }
+}
+
+/// The permissions for a file that replaces one with `old`: the same, and writable by its owner.
+pub(crate) fn successor(old: &Permissions) -> Permissions {
+    Permissions::from_mode(old.mode() & 0o777 | 0o200)
+}
+
+pub(crate) fn is_same_file(a: &Metadata, b: &Metadata) -> bool {
+    a.ino() == b.ino()
+}

@@ -1,0 +1,12 @@
+//! What differs from one operating system to another. All of it is written for Unix; so is the
+//! starting of the browser, in `render`.
+
+mod clock;
+mod files;
+mod limit;
+
+pub(crate) use self::clock::BootClock;
+pub(crate) use self::files::{
+    Positioned, close_to_others, is_same_file, private_file, private_folder, successor,
+};
+pub(crate) use self::limit::allow_files;
