@@ -155,7 +155,7 @@ impl Politeness {
                 && job.method() != Method::HEAD
                 && body.heard.head.status != StatusCode::NOT_MODIFIED
         });
-        flight.reading = Reading::Body(body);
+        flight.reading = Reading::Body(Box::new(body));
         if hopeless {
             self.overflow(permit);
         }

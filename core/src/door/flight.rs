@@ -38,7 +38,7 @@ pub(super) struct Flight {
 #[derive(Debug)]
 pub(super) enum Reading {
     Nothing,
-    Body(Body),
+    Body(Box<Body>),
     /// A body that nobody wants, with the bytes and time left for it.
     Drain(usize, Moment),
 }
@@ -192,7 +192,11 @@ impl Politeness {
     }
 
     /// Parts a flight from its job, logs it, and returns the body that it was reading.
-    pub(super) fn detach(&mut self, permit: PermitId, failure: Option<&Failure>) -> Option<Body> {
+    pub(super) fn detach(
+        &mut self,
+        permit: PermitId,
+        failure: Option<&Failure>,
+    ) -> Option<Box<Body>> {
         let flight = self.flights.get_mut(&permit)?;
         let job = flight.job.take();
         let reading = std::mem::replace(&mut flight.reading, Reading::Nothing);
@@ -206,7 +210,7 @@ impl Politeness {
             Reading::Nothing => None,
         };
         if let Some(log) = log {
-            self.close_log(*log, written, granted, body.as_ref().map_or(0, Body::read), failure);
+            self.close_log(*log, written, granted, body.as_deref().map_or(0, Body::read), failure);
         }
         if let Some(body) = &body {
             self.free_memory(permit, body);

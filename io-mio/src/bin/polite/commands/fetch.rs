@@ -6,7 +6,7 @@ use politeness_mio::job::redis::Assignment;
 
 use super::pages::{Chain, Pages};
 use crate::exit::{Exit, Fatal};
-use crate::input::{Chunk, Feed, Input, InputArgs, Line, Requests, Sites, Wanted};
+use crate::input::{Chunk, Feed, Input, InputArgs, Line, Requests, Wanted};
 use crate::job::{self, Journal, Standing, Team};
 use crate::options::{
     BodyOptions, DoorOptions, Hooks, JobOptions, Options, OutputOptions, PageBudget, PagingOptions,
@@ -66,7 +66,7 @@ pub fn fetch(
         let waker = batch.waker();
         Lines {
             feed: input.start(move || waker.wake()),
-            sites: Sites::default(),
+
             requests,
             verdicts: Verdicts::new(options),
             pages,
@@ -78,7 +78,6 @@ pub fn fetch(
 /// The lines of the input, as a source of work.
 struct Lines {
     feed: Feed,
-    sites: Sites,
     requests: Requests,
     verdicts: Verdicts,
     pages: Option<Pages>,
@@ -91,7 +90,7 @@ type Note = Option<Box<Chain>>;
 
 impl Lines {
     fn offer(&mut self, line: &Line<'_>, run: &mut Run<Note>) -> Result<(), Fatal> {
-        let put_aside = self.sites.with_site(line, |site| {
+        let put_aside = self.requests.sites.with_site(line, |site| {
             (!run.has_room_for(site)).then(|| {
                 line.encode(&mut self.item);
                 run.put_aside(site, &self.item)

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method};
-use politeness::{Credentials, Request, Settings, parse_header, parse_url};
+use politeness::{Credentials, Request, Settings, parse_header};
 use serde::de::IgnoredAny;
 
 use super::json::{Object, words};
@@ -52,6 +52,7 @@ pub struct Requests {
     /// Whether `-H` gives the `Content-Type`.
     typed: bool,
     keys: Keys<LineOptions>,
+    pub sites: super::Sites,
     /// Most lists repeat a few sets of options.
     parsed: HashMap<String, Own>,
 }
@@ -79,6 +80,7 @@ impl Requests {
             body,
             typed: options.door.host.request.header.iter().any(|(name, _)| name == CONTENT_TYPE),
             keys: Keys::new(),
+            sites: super::Sites::default(),
             parsed: HashMap::default(),
         })
     }
@@ -100,8 +102,14 @@ impl Requests {
         }
     }
 
-    fn plain(&self, address: &str) -> Result<Request, String> {
-        let mut request = bare(address)?;
+    fn bare(&mut self, address: &str) -> Result<Request, String> {
+        let url =
+            self.sites.parse(&with_scheme(address.trim())).map_err(|failure| failure.message)?;
+        Ok(Request::new(Method::GET, url))
+    }
+
+    fn plain(&mut self, address: &str) -> Result<Request, String> {
+        let mut request = self.bare(address)?;
         self.complete(&mut request, None, None)?;
         Ok(request)
     }
@@ -116,7 +124,7 @@ impl Requests {
             label.id = Id::Json(id.get().replace('\r', " ").into());
         }
         label.url = object.take_text("url")?.ok_or("there is no \"url\"; add one")?.into();
-        let mut request = bare(&label.url)?;
+        let mut request = self.bare(&label.url)?;
         if let Some(headers) = object.take("headers").or_else(|| object.take("header")) {
             let headers = Object::parse(headers.get()).map_err(|why| format!("headers: {why}"))?;
             for (name, values) in headers.0 {
@@ -185,11 +193,6 @@ impl Requests {
         }
         Ok(self.parsed.entry(spelling).or_insert(own).clone())
     }
-}
-
-fn bare(address: &str) -> Result<Request, String> {
-    let url = parse_url(&with_scheme(address.trim())).map_err(|failure| failure.message)?;
-    Ok(Request::new(Method::GET, url))
 }
 
 /// A list is data from anywhere, so `@` names no file in it.
