@@ -48,10 +48,25 @@ impl fmt::Display for Redacted {
 
 /// Whether the value of this header is a secret.
 pub fn is_secret_header(name: &HeaderName) -> bool {
-    match *name {
-        header::CONTENT_TYPE | header::CONTENT_LENGTH | header::DATE | header::SERVER => false,
-        _ => is_secret_name(name.as_str()),
-    }
+    use header::*;
+    // The commonest are known without a look at their words.
+    let is_plain = matches!(
+        *name,
+        ACCEPT
+            | ACCEPT_RANGES
+            | CACHE_CONTROL
+            | CONNECTION
+            | CONTENT_ENCODING
+            | CONTENT_LENGTH
+            | CONTENT_TYPE
+            | DATE
+            | ETAG
+            | LAST_MODIFIED
+            | SERVER
+            | USER_AGENT
+            | VARY
+    );
+    !is_plain && is_secret_name(name.as_str())
 }
 
 /// Whether a header or query key is named like a key, token or secret: `X-Api-Key` and

@@ -82,7 +82,8 @@ impl Track {
         };
         let ask = if program == "scrapy" { "version" } else { "--version" };
         let said = String::from_utf8(Command::new(&path).arg(ask).output().ok()?.stdout).ok()?;
-        let version = said.split_whitespace().find(|word| word.contains('.')).unwrap_or_default();
+        let version =
+            said.split([' ', '/', '\n']).find(|word| word.contains('.')).unwrap_or_default();
         self.racer(&format!("{program} {version}"), path, arguments)
     }
 

@@ -14,7 +14,12 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let [_, list, ca] = &env::args().collect::<Vec<_>>()[..] else {
         return Err("give a list and a CA file".into());
     };
-    rustls::crypto::ring::default_provider().install_default().map_err(|_| "no provider")?;
+    let mut provider = rustls::crypto::ring::default_provider();
+    provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
+    provider
+        .cipher_suites
+        .sort_by_key(|suite| suite.suite() != rustls::CipherSuite::TLS13_AES_128_GCM_SHA256);
+    provider.install_default().map_err(|_| "no provider")?;
     let client = Client::builder()
         .no_proxy()
         .user_agent("racer")

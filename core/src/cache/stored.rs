@@ -1,6 +1,6 @@
 //! From a request to its key, from a response to its entry, and back.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::SystemTime;
 
 use http::{HeaderMap, HeaderName, HeaderValue, Method, header};
@@ -53,6 +53,10 @@ pub(crate) fn key(
 
 /// The variant that a request selects among responses with this `Vary`.
 pub(crate) fn variant(response: &HeaderMap, request: &HeaderMap) -> Key {
+    static ONLY: LazyLock<Key> = LazyLock::new(|| digest([]));
+    if !response.contains_key(header::VARY) {
+        return *ONLY;
+    }
     let lists = || response.get_all(header::VARY).iter().filter_map(|value| value.to_str().ok());
     let named = |name: &&HeaderName| {
         lists()
@@ -64,16 +68,16 @@ pub(crate) fn variant(response: &HeaderMap, request: &HeaderMap) -> Key {
     digest(fields(&names, request))
 }
 
-/// The entry for a response, without its secrets.
-pub(crate) fn entry(
-    key: Key,
-    method: &Method,
-    request: &HeaderMap,
-    response: &Response,
-    now: SystemTime,
-) -> Entry {
-    let mut headers = HeaderMap::new();
-    for (name, value) in response.headers.iter().filter(|(name, _)| !is_secret_header(name)) {
+fn without_secrets(headers: &HeaderMap) -> HeaderMap {
+    // A URL's secret comes after `=` or before `@`.
+    let is_clean = |name, value: &HeaderValue| {
+        !is_secret_header(name) && memchr::memchr2(b'=', b'@', value.as_bytes()).is_none()
+    };
+    if headers.iter().all(|(name, value)| is_clean(name, value)) {
+        return headers.clone();
+    }
+    let mut clean = HeaderMap::new();
+    for (name, value) in headers.iter().filter(|(name, _)| !is_secret_header(name)) {
         let text = String::from_utf8_lossy(value.as_bytes());
         let redacted = Redacted::text(&text);
         // Bytes that are not UTF-8 survive unless there is something to take out.
@@ -83,9 +87,21 @@ pub(crate) fn entry(
             HeaderValue::from_bytes(redacted.as_str().as_bytes())
         };
         if let Ok(kept) = kept {
-            let _ = headers.try_append(name, kept);
+            let _ = clean.try_append(name, kept);
         }
     }
+    clean
+}
+
+/// The entry for a response, without its secrets.
+pub(crate) fn entry(
+    key: Key,
+    method: &Method,
+    request: &HeaderMap,
+    response: &Response,
+    now: SystemTime,
+) -> Entry {
+    let headers = without_secrets(&response.headers);
     Entry {
         key,
         variant: variant(&headers, request),

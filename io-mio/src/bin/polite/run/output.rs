@@ -239,7 +239,8 @@ impl Output {
     /// A terminal gets no control characters but those that lay text out.
     fn print_body(&mut self, bytes: &[u8]) -> Result<(), Fatal> {
         if !self.on_terminal {
-            return self.stdout.write_all(bytes).map_err(Fatal::output);
+            // A body has standard output to itself, and its pieces are too large to gain by a buffer.
+            return self.stdout.get_mut().write_all(bytes).map_err(Fatal::output);
         }
         let harmless = |byte: u8| !byte.is_ascii_control() || b"\t\r\n".contains(&byte);
         let shown: Vec<_> = bytes.iter().map(|&b| if harmless(b) { b } else { b'?' }).collect();
