@@ -182,7 +182,10 @@ impl Identity {
     }
 
     fn new(root: CertificateDer<'static>, own: CertificateDer<'static>, key: KeyPair) -> Self {
-        let mut config = ServerConfig::builder_with_provider(tls::provider())
+        // Most servers want X25519, but one on rustls would ask again for P-384 if it could.
+        let mut provider = Arc::unwrap_or_clone(tls::provider());
+        provider.kx_groups.retain(|group| group.name() == rustls::NamedGroup::X25519);
+        let mut config = ServerConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_no_client_auth()
