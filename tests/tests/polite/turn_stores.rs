@@ -91,6 +91,10 @@ fn waiters_are_served_in_order(connect: Connect) {
 }
 
 fn facts_reach_the_next_holder(connect: Connect) {
+    // Redis knows its own start only to the second, and until that is past it vouches for nothing.
+    wait_until(|| {
+        ask(&mut connect(), leave(1)).facts.answered.is_none_or(|ago| ago > Duration::from_secs(1))
+    });
     let start = Instant::now();
     let knows = ask(&mut connect(), take(1)).version;
     let (just_now, rates) = (Some(Duration::ZERO), vec![(HOUR, HOUR * 2)]);
