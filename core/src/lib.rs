@@ -1,4 +1,45 @@
 //! The one door that a collector's HTTP requests go through, as a pure state machine.
+//!
+//! It names the collector, obeys robots.txt, waits for each site's turn, backs off, caches and logs.
+//! It has no clock, socket, file or thread: you tell it what happens, and it says what to do. For a
+//! client that is ready to use, take the crate `politeness-mio`.
+//!
+//! | Layer | Turns | You supply |
+//! |---|---|---|
+//! | [`Politeness`], the door | Requests into [`Permit`]s to send, and answers into [`Outcome`]s | The clock, and an HTTP client |
+//! | [`Fetcher`], the door with a [`transport`] | Requests into lookups, connections and bytes | The clock, lookups, sockets and TLS |
+//! | [`crawl::Crawl`] | Responses into further requests | One of the above |
+//!
+//! Start with a [`Config`]. Give the door each [`Event`], and do each [`Action`] that it then gives.
+//! Here, in virtual time, robots.txt is asked for first and the page a pause later:
+//!
+//! ```
+//! use std::time::{Duration, SystemTime};
+//!
+//! use politeness::{Action, Config, Event, Moment, Now, Politeness, Report, Request, RequestId, http};
+//!
+//! let seed = 7; // In production, a random one.
+//! let mut door = Politeness::new(Config::new("my-project (me@example.org)")?, seed);
+//! let mut now = Now::since(SystemTime::UNIX_EPOCH, Duration::ZERO);
+//! door.handle(now, Event::Wanted(RequestId(0), Request::get("https://example.org/")?))?;
+//! let outcome = loop {
+//!     match door.poll(now) {
+//!         Action::Send(permit, _request) => {
+//!             let answer = http::Response::new("hello".into());
+//!             door.handle(now, Event::Response(permit.spend(), answer))?;
+//!         }
+//!         Action::Sleep { until: Some(until), .. } => now.mono = until,
+//!         Action::Report(_, Report::Finished(_, outcome)) => break outcome,
+//!         _ => {}
+//!     }
+//! };
+//! assert_eq!(outcome.result?.text(), "hello");
+//! assert_eq!(now.mono, Moment::after(Duration::from_secs(2)));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! [`robots`] reads robots.txt, [`paging`] follows paged APIs, and [`forecast`] says how long a list
+//! will take. [`cache`] and [`share`] have the traits of the stores, and [`log`] the log's records.
 
 #![forbid(unsafe_code)]
 #![warn(clippy::iter_over_hash_type)]
@@ -16,7 +57,6 @@ mod hash;
 mod header;
 mod hosts;
 mod limits;
-mod link_header;
 pub mod log;
 mod outcome;
 pub mod paging;
@@ -37,9 +77,9 @@ pub use cookies::CookieJar;
 pub use door::{Governing, Permit, PermitId, Politeness, SiteStatus, Tally};
 pub use event::{Action, Event, Exchange, FlowControl, Misuse, Report, Sink, Wait};
 pub use fetcher::{Fetcher, Task};
+pub use header::link::HeaderLink;
 pub use hosts::{HostConfig, Hosts, parse_site_name, site_name};
 pub use limits::{Limiter, Limits, Rate};
-pub use link_header::HeaderLink;
 pub use outcome::{Checks, Failure, FailureKind, Outcome, Response, Source};
 pub use proxy::{Credentials, Proxies, Proxy, ProxyKind};
 pub use question::{Answer, Challenge, FailedTry, Question, Recovery, Ticket, Verdict};

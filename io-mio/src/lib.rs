@@ -14,6 +14,8 @@
 //! [`Client::fetch_all`] takes many requests, and [`Client::builder`] a [`Config`](politeness::Config)
 //! and stores.
 
+// Public only for the `polite` command.
+#[doc(hidden)]
 pub mod backlog;
 pub mod cache;
 mod client;

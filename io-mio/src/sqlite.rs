@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
-use rustix::fs::{Access, access};
 use url::Url;
+
+use crate::os::may_write;
 
 /// How long another process's write is waited for.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -156,9 +157,7 @@ fn is_blank(db: &Connection) -> rusqlite::Result<bool> {
 /// The address by which to read a file that nobody has open, in a folder where SQLite cannot make
 /// the side files that even a reader needs.
 fn frozen_address(file: &Path) -> Option<String> {
-    let frozen = access(file.parent()?, Access::WRITE_OK).is_err()
-        && file.exists()
-        && !beside(file, "-wal").exists();
+    let frozen = !may_write(file.parent()?) && file.exists() && !beside(file, "-wal").exists();
     Some(format!("{}?immutable=1", Url::from_file_path(file).ok().filter(|_| frozen)?))
 }
 

@@ -17,7 +17,7 @@ pub struct Identity {
 }
 
 impl Identity {
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, which tests do not need")]
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, which tests do not need")]
     pub(crate) fn server_config(&self) -> Arc<ServerConfig> {
         let chain = vec![CertificateDer::from_pem_slice(self.certificate.as_bytes()).unwrap()];
         let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).unwrap();

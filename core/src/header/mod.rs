@@ -1,6 +1,7 @@
 //! Reading header values, as leniently as real servers need.
 
 pub(crate) mod date;
+pub(crate) mod link;
 pub(crate) mod quota;
 pub(crate) mod range;
 pub(crate) mod retry_after;

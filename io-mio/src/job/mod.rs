@@ -7,6 +7,8 @@ mod entry;
 mod folder;
 mod index;
 mod ledger;
+// Public only for the `polite` command.
+#[doc(hidden)]
 pub mod redis;
 #[cfg(test)]
 mod tests;

@@ -5,6 +5,8 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
+use rustix::fs::{Access, access};
+
 pub(crate) use std::os::unix::fs::FileExt as Positioned;
 
 /// Makes a folder and those above it. What is new is for its owner's eyes only.
@@ -27,6 +29,10 @@ pub(crate) fn close_to_others(path: &Path) {
 /// The permissions for a file that replaces one with `old`: the same, and writable by its owner.
 pub(crate) fn successor(old: &Permissions) -> Permissions {
     Permissions::from_mode(old.mode() & 0o777 | 0o200)
+}
+
+pub(crate) fn may_write(path: &Path) -> bool {
+    access(path, Access::WRITE_OK).is_ok()
 }
 
 pub(crate) fn is_same_file(a: &Metadata, b: &Metadata) -> bool {

@@ -7,6 +7,6 @@ mod limit;
 
 pub(crate) use self::clock::BootClock;
 pub(crate) use self::files::{
-    Positioned, close_to_others, is_same_file, private_file, private_folder, successor,
+    Positioned, close_to_others, is_same_file, may_write, private_file, private_folder, successor,
 };
 pub(crate) use self::limit::allow_files;

@@ -75,7 +75,7 @@ proptest! {
     }
 }
 
-#[allow(clippy::disallowed_methods, reason = "the pages are the test's input")]
+#[expect(clippy::disallowed_methods, reason = "the pages are the test's input")]
 fn compare_tree(path: &Path) -> usize {
     if path.is_dir() {
         return path.read_dir().unwrap().map(|entry| compare_tree(&entry.unwrap().path())).sum();
@@ -90,7 +90,7 @@ fn compare_tree(path: &Path) -> usize {
 
 #[test]
 #[ignore = "needs folders of pages, named in HTML_PATH"]
-#[allow(clippy::disallowed_methods, reason = "the pages are the test's input")]
+#[expect(clippy::disallowed_methods, reason = "the pages are the test's input")]
 fn real_pages_read_the_same() {
     for folder in std::env::split_paths(&std::env::var_os("HTML_PATH").unwrap()) {
         let pages = compare_tree(&folder);
