@@ -61,6 +61,12 @@ impl Job {
         };
         wanted && !heard.transient && !is_challenge(&heard.head)
     }
+
+    /// Whether the body can still change what a response comes to.
+    pub fn needs_body(&self, heard: &Heard) -> bool {
+        self.is_success(heard)
+            || (self.request.asks.judge && !self.follows(&heard.head) && !is_challenge(&heard.head))
+    }
 }
 
 impl Politeness {

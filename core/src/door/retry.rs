@@ -168,10 +168,7 @@ impl Politeness {
         let Some(slot) = self.flights.get(&permit).and_then(|flight| flight.job) else { return };
         let mut prospect = prospect.unwrap_or(Prospect { acted: true, ..Prospect::default() });
         if let Some(mut body) = self.detach(permit, Some(&failure)) {
-            let job = &self.jobs[slot];
-            let needed = job.is_success(&body.heard)
-                || (job.request.asks.judge && !job.follows(&body.heard.head));
-            if !needed {
+            if !self.jobs[slot].needs_body(&body.heard) {
                 // The head has said all that matters.
                 return self.conclude(slot, permit, Received::head_only(body.heard));
             }
