@@ -7,16 +7,17 @@ use std::time::Duration;
 use http::{HeaderMap, HeaderValue};
 use politeness::cache::{self, CacheStore, MemoryCache};
 use politeness::{
-    Answer, Checks, CookieJar, Event, Flow, FlowControl, Now, Outcome, Question, Recovery, Report,
-    RequestId, Sink, Ticket, Verdict, log,
+    Answer, Checks, Config, CookieJar, Event, Flow, FlowControl, Now, Outcome, Politeness,
+    Question, Recovery, Report, RequestId, Sink, Ticket, Verdict, log,
 };
 use url::Url;
 
 use crate::spider::{Spider, Wish};
 use crate::stage::{Agenda, Stage, epoch};
 use crate::trace::{host, origin};
+use crate::turnstile::Turnstile;
 use crate::world::plan::{entitled, password};
-use crate::world::{Errand, Script, TICK, one_in, ticks};
+use crate::world::{Errand, Script, TICK, Walk, one_in, ticks};
 use crate::{End, Fault, Reply, Seen, SinkStep, Source, Want};
 
 /// Requests that are made for the sake of a verdict get ids from here up.
@@ -36,6 +37,9 @@ enum Task {
 pub struct Caller {
     agenda: Agenda<Task>,
     spider: Option<Spider>,
+    turnstile: Option<Arc<Turnstile>>,
+    /// The unfinished requests for pages of paged APIs.
+    walks: BTreeMap<u64, (Walk, Want)>,
     closing: Vec<Errand>,
     backlog: Option<BTreeMap<Arc<str>, VecDeque<Errand>>>,
     unfinished: BTreeSet<u64>,
@@ -56,6 +60,8 @@ impl Caller {
             agenda: Agenda::new(),
             handed_in: script.config.shared.then(BTreeMap::new),
             spider: script.tour.map(|tour| Spider::new(tour, script.config)),
+            turnstile: script.limiter.map(|limit| Turnstile::new(limit).into()),
+            walks: BTreeMap::new(),
             closing: script.closing,
             backlog: script.backlog.then(BTreeMap::new),
             unfinished: BTreeSet::new(),
@@ -67,8 +73,24 @@ impl Caller {
             cache_losing_until: Duration::ZERO,
         };
         script.errands.into_iter().for_each(|(time, errand)| caller.plan(time, errand));
+        if let Some((time, control)) = script.halt {
+            caller.agenda.add(time, Task::Flow(control));
+        }
         caller.wake_spider(Duration::ZERO);
         caller
+    }
+
+    /// A door with this caller's cookie jar and limiter.
+    pub fn door(&self, mut config: Config, seed: u64) -> Politeness {
+        if let Some(turnstile) = &self.turnstile {
+            config.limits.limiter = Some(turnstile.clone());
+        }
+        Politeness::new(config, seed).with_cookies(Box::<Jar>::default())
+    }
+
+    /// Records what the limiter has been told. It is due after each poll.
+    pub fn watch_limiter(&self, stage: &mut Stage) {
+        self.turnstile.iter().flat_map(|it| it.calls()).for_each(|call| stage.see(call));
     }
 
     fn wake_spider(&mut self, time: Duration) {
@@ -102,7 +124,9 @@ impl Caller {
     }
 
     pub fn is_done(&self) -> bool {
-        self.unfinished.is_empty() && self.spider.as_ref().is_none_or(|spider| spider.is_done)
+        self.unfinished.is_empty()
+            && self.turnstile.as_ref().is_none_or(|it| it.is_idle())
+            && self.spider.as_ref().is_none_or(|spider| spider.is_done)
     }
 
     pub fn next_time(&self) -> Option<Duration> {
@@ -141,7 +165,8 @@ impl Caller {
                 }
             }
             Task::HandIn(errand) => {
-                let Errand { id, request, want } = *errand;
+                let Errand { id, request, want, walk } = *errand;
+                self.walks.extend(walk.map(|walk| (id, (walk, want.clone()))));
                 if !want.certain && stage.strikes(Fault::Cancellation) {
                     self.agenda.add(stage.now + ticks(&mut stage.rng, 0, 25), Task::Cancel(id));
                 }
@@ -163,8 +188,20 @@ impl Caller {
                 Event::Answer(ticket, answer)
             }
             Task::Flow(control) => {
-                self.paused = control == FlowControl::Pause;
-                stage.see(if self.paused { Seen::Paused } else { Seen::Resumed });
+                match control {
+                    FlowControl::Stop => stage.see(Seen::Stopped),
+                    FlowControl::Close => {
+                        stage.see(Seen::Closed);
+                        // The door forgets the backlogs, which this caller still wants made.
+                        for site in self.backlog.iter().flat_map(BTreeMap::keys) {
+                            self.agenda.add(stage.now, Task::Backlog(site.clone()));
+                        }
+                    }
+                    _ => {
+                        self.paused = control == FlowControl::Pause;
+                        stage.see(if self.paused { Seen::Paused } else { Seen::Resumed });
+                    }
+                }
                 Event::Flow(Flow::default(), control)
             }
             Task::CacheRead(ticket, entries) => Event::CacheRead(ticket, entries),
@@ -215,6 +252,11 @@ impl Caller {
     }
 
     fn finish(&mut self, stage: &mut Stage, id: u64, outcome: Outcome) {
+        if let (Some((walk, want)), Ok(response)) = (self.walks.remove(&id), &outcome.result)
+            && let Some(next) = walk.turn((id, want), response, EXTRA_IDS + stage.serial())
+        {
+            self.plan(stage.now, next);
+        }
         let end = match outcome.result {
             Ok(response) => End::Success {
                 status: response.status,
@@ -319,7 +361,7 @@ impl Caller {
 
 /// A jar with one cookie for each host.
 #[derive(Default)]
-pub struct Jar {
+struct Jar {
     cookies: BTreeMap<String, HeaderValue>,
     replaced: BTreeMap<RequestId, Vec<(String, Option<HeaderValue>)>>,
 }

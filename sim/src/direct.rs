@@ -11,7 +11,7 @@ use politeness::{
     Action, Cause, Event, Head, Moment, Order, Outgoing, Permit, PermitId, Politeness, Step,
 };
 
-use crate::caller::{Caller, Jar};
+use crate::caller::Caller;
 use crate::servers::{Served, Servers, marked};
 use crate::stage::{Agenda, Stage};
 use crate::trace::host;
@@ -28,10 +28,10 @@ pub fn run(world: &World) -> Run {
     let mut config = script.config.clone();
     let sockets = script.transport.max_connections.try_into();
     config.concurrency = config.concurrency.min(sockets.unwrap_or(config.concurrency));
-    let door = Politeness::new(config, world.seed);
+    let caller = Caller::new(script.clone());
     let mut direct = Direct {
-        door: door.with_cookies(Box::<Jar>::default()),
-        caller: Caller::new(script.clone()),
+        door: caller.door(config, world.seed),
+        caller,
         servers: Servers::new(world.web.clone()),
         stage: Stage::new(world),
         agenda: Agenda::new(),
@@ -94,7 +94,9 @@ impl Direct {
     fn drain(&mut self) {
         loop {
             let stage = &mut self.stage;
-            match self.door.poll(self.caller.clocks(stage)) {
+            let action = self.door.poll(self.caller.clocks(stage));
+            self.caller.watch_limiter(stage);
+            match action {
                 Action::Send(permit, request) => {
                     let id = stage.serial();
                     stage.see(Seen::Dialed(id, host(&request.url).into()));

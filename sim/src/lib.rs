@@ -35,12 +35,14 @@ mod sweep;
 mod terms;
 mod timeline;
 mod trace;
+mod turnstile;
+mod walk;
 mod weather;
 pub mod world;
 
 pub use stage::Run;
 pub use sweep::{Sweep, sweep};
-pub use terms::{Rate, Secret, SiteTerms, Terms};
+pub use terms::{OwnLimit, Rate, Secret, SiteTerms, Terms};
 pub use trace::{CacheMode, Destination, End, Message, Reply, Seen, SinkStep, Source, Trace, Want};
 pub use weather::{Fault, Weather};
 pub use world::World;

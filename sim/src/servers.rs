@@ -3,6 +3,9 @@
 //! | Path | Answer |
 //! |---|---|
 //! | `/go/STATUS/SCHEME/HOST/PATH` | A redirect to `SCHEME://HOST/PATH` |
+//! | `/list/N/SCHEME/HOST/PATH` | A page whose `Link` names `SCHEME://HOST/PATH` as the next |
+//! | `/list/last`, `/list/circle` | A page that names none, and one that names itself |
+//! | `/feed/…` | As `/list/…`, but JSON, with the next page at `/next` |
 //! | `/auth/…` | A password challenge first |
 //! | `/cookie/…` | A redirect to itself first, which sets a cookie |
 //! | `/vary/…` | A page that depends on `Accept-Language` |
@@ -20,7 +23,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use httpdate::fmt_http_date;
-use url::Url;
+use url::{Position, Url};
 
 use crate::stage::{Stage, epoch};
 use crate::trace::{header, host, origin};
@@ -199,11 +202,8 @@ fn route(stage: &mut Stage, web: &Web, site: &Site, message: &Message) -> Reply 
             robots(web, owner, scheme, hop.parse().unwrap_or(0), edition)
         }
         _ if site.broken => plain(500),
-        ["go", status, scheme, authority, path] => {
-            let target = format!("{scheme}://{authority}/{path}");
-            let mut target: Url = target.parse().expect("a valid URL");
-            // Servers repeat the query, key and all, when they redirect to themselves.
-            target.set_query(url.query().filter(|_| origin(&target) == origin(url)));
+        ["list" | "feed", ..] => paged(page(site, message, edition, ""), url),
+        ["go", status, ..] if let Some(target) = onward(url) => {
             with(plain(status.parse().unwrap_or(302)), "location", target.as_str())
         }
         _ if let Some(links) = site.links.get(url.path()) => {
@@ -229,6 +229,35 @@ fn route(stage: &mut Stage, web: &Web, site: &Site, message: &Message) -> Reply 
             with(page(site, message, edition, language), "vary", "accept-language")
         }
         _ => page(site, message, edition, ""),
+    }
+}
+
+/// The URL that ends a path like `/go/STATUS/SCHEME/HOST/PATH`.
+pub fn onward(url: &Url) -> Option<Url> {
+    let (scheme, rest) = url.path().splitn(4, '/').nth(3)?.split_once('/')?;
+    let mut target: Url = format!("{scheme}://{rest}").parse().ok()?;
+    // Servers repeat the query, key and all, when they point to themselves.
+    target.set_query(url.query().filter(|_| origin(&target) == origin(url)));
+    Some(target)
+}
+
+/// Names the next page in `reply`: by its path alone, where that will do.
+fn paged(reply: Reply, url: &Url) -> Reply {
+    let next = onward(url).or_else(|| url.path().ends_with("/circle").then(|| url.clone()));
+    let link = next.as_ref().map(|next| match next.origin() == url.origin() {
+        true => &next[Position::BeforePath..],
+        false => next.as_str(),
+    });
+    match link {
+        _ if url.path().starts_with("/feed/") => {
+            let text = String::from_utf8_lossy(&reply.body);
+            Reply {
+                body: serde_json::json!({"text": text, "next": link}).to_string().into(),
+                ..reply
+            }
+        }
+        Some(link) => with(reply, "link", &format!("</>; rel=first, <{link}>; rel=\"next\"")),
+        None => reply,
     }
 }
 

@@ -70,7 +70,7 @@ impl Spider {
                     let id = self.first_id + id;
                     add_header(&mut request.headers, "accept", &mark(id));
                     let want = Want::new(request.method.clone(), url::Url::clone(&request.url));
-                    return Some(Wish::HandIn(Errand { id, request, want }.into()));
+                    return Some(Wish::HandIn(Errand { id, request, want, walk: None }.into()));
                 }
                 Task::Rules(RequestId(id), request) => {
                     let event = Event::WantedRules(RequestId(self.first_id + id), request);

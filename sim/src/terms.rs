@@ -12,6 +12,10 @@ pub struct Terms {
     pub agent: String,
     /// Requests in flight over all sites.
     pub concurrency: usize,
+    /// Requests on the wire in the whole run.
+    pub max_requests: Option<usize>,
+    /// What the caller's own limiter allows, if it has one.
+    pub limiter: Option<OwnLimit>,
     /// The terms of each site that is not in `named`.
     pub general: SiteTerms,
     /// The terms of single sites.
@@ -20,6 +24,8 @@ pub struct Terms {
     pub members: BTreeMap<String, String>,
     /// Tries in all, for a request that does not say.
     pub max_tries: u32,
+    /// Tries that may fail to connect, if those are counted apart.
+    pub connect_tries: Option<u32>,
     /// The wait after a first failure. It doubles.
     pub backoff: Duration,
     /// The longest back-off.
@@ -60,6 +66,15 @@ pub struct Rate {
     pub burst: u32,
 }
 
+/// What a limiter of the caller's own allows each site.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OwnLimit {
+    /// The least time from one slot's taking to the next.
+    pub gap: Duration,
+    /// Slots held at once; at least 1.
+    pub slots: usize,
+}
+
 /// Text that only some origins may see.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Secret {
@@ -76,6 +91,8 @@ impl Terms {
             user_agent: user_agent.to_owned(),
             agent: agent.to_owned(),
             concurrency: 256,
+            max_requests: None,
+            limiter: None,
             general: SiteTerms {
                 pause: Duration::from_secs(2),
                 adaptive: false,
@@ -86,6 +103,7 @@ impl Terms {
             named: BTreeMap::new(),
             members: BTreeMap::new(),
             max_tries: 3,
+            connect_tries: None,
             backoff: Duration::from_secs(30),
             max_backoff: Duration::from_secs(300),
             secrets: Vec::new(),

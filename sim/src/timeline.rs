@@ -19,6 +19,7 @@ impl Display for Seen {
             Self::Queued(id) => write!(f, "caller  r{id} put in the backlog"),
             Self::Wanted(id, want) => {
                 write!(f, "caller  r{id} wanted: {} {}", want.method, want.url)?;
+                want.follows.iter().try_for_each(|page| write!(f, ", after r{page}"))?;
                 want.pause.iter().try_for_each(|pause| write!(f, ", pause {pause:?}"))?;
                 want.robots.iter().try_for_each(|obey| write!(f, ", robots {obey}"))?;
                 want.max_tries.iter().try_for_each(|tries| write!(f, ", {tries} tries"))?;
@@ -35,6 +36,10 @@ impl Display for Seen {
             Self::Finished(id, end) => write!(f, "caller  r{id} finished: {end}"),
             Self::Paused => f.write_str("caller  stops taking results"),
             Self::Resumed => f.write_str("caller  takes results again"),
+            Self::Stopped => f.write_str("caller  stops its flow"),
+            Self::Closed => f.write_str("caller  closes its flow"),
+            Self::Taken(site) => write!(f, "limiter {site} takes a slot"),
+            Self::Released(site) => write!(f, "limiter {site} gives a slot back"),
             Self::CacheRead => f.write_str("cache   read"),
             Self::CacheWrite(url, reply) => write!(f, "cache   write {url}: {}", reply.status),
             Self::CacheFailed => f.write_str("cache   failed"),
@@ -61,7 +66,7 @@ impl Display for Seen {
             Self::Replied(id, reply) => {
                 write!(f, "server  x{id} answers {}, {} bytes", reply.status, reply.body.len())?;
                 let quota = ["ratelimit", "x-ratelimit-remaining", "x-ratelimit-reset"];
-                shown(f, &reply.headers, &["location", "retry-after", "content-range"])?;
+                shown(f, &reply.headers, &["location", "link", "retry-after", "content-range"])?;
                 shown(f, &reply.headers, &quota)
             }
             Self::Note(remark) => write!(f, "fault   {remark}"),

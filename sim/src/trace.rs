@@ -61,6 +61,14 @@ pub enum Seen {
     Paused,
     /// The caller took results again.
     Resumed,
+    /// The caller said that nothing more is to be sent for its requests, now or later.
+    Stopped,
+    /// The caller cancelled all the requests that it had handed in.
+    Closed,
+    /// The caller's own limiter was told that this site took a slot.
+    Taken(String),
+    /// It was told that this site gave one back.
+    Released(String),
     /// The cache was asked for an entry.
     CacheRead,
     /// The cache was given the response of this URL.
@@ -139,6 +147,10 @@ pub struct Want {
     pub destination: Destination,
     /// Whether the recorder knows that nothing stands in its way, so that it has to succeed.
     pub certain: bool,
+    /// For the first page of a paged API, the pages that have to be asked for after it.
+    pub later_pages: Vec<Url>,
+    /// For a later page, the request for the page before.
+    pub follows: Option<u64>,
 }
 
 impl Want {
@@ -156,6 +168,8 @@ impl Want {
             replays: true,
             destination: Destination::Memory,
             certain: false,
+            later_pages: Vec::new(),
+            follows: None,
         }
     }
 }

@@ -11,6 +11,13 @@ pub fn check(index: &Index, findings: &mut Findings) {
     for job in index.jobs.values() {
         let exchanges = index.exchanges_of(job);
         retries(index.terms, job, &exchanges, findings);
+        for [hop, next] in exchanges.array_windows() {
+            let mitigated =
+                hop.heard().and_then(|(_, reply)| header(&reply.headers, "cf-mitigated"));
+            if mitigated == Some("challenge") {
+                findings.add(next.written, format!("{next} went on after a challenge"));
+            }
+        }
         if !job.want.repeatable {
             acts_once(job, &exchanges, findings);
         }
@@ -35,7 +42,12 @@ fn retries(terms: &Terms, job: &Job, exchanges: &[&Exchange], findings: &mut Fin
             findings
                 .add(start, format!("r{id} went on {gap:?} after failure {count}, not {wait:?}"));
         }
-        if count >= max_tries as usize {
+        let unsent = job.unsent.partition_point(|at| *at < start);
+        let is_spent = match terms.connect_tries {
+            Some(most) => unsent >= most as usize || count - unsent >= max_tries as usize,
+            None => count >= max_tries as usize,
+        };
+        if is_spent {
             findings.add(start, format!("r{} went on after {count} failed tries", job.id));
         }
     }

@@ -14,6 +14,14 @@ pub fn check(index: &Index, findings: &mut Findings) {
         return;
     }
     for job in index.jobs.values() {
+        let before = job.want.follows.and_then(|id| index.jobs.get(&id));
+        // A page from the cache has no exchange to tell where it came from.
+        let page = before.and_then(|before| index.exchanges_of(before).pop());
+        if let Some(page) = page.filter(|page| page.status() == Some(200) && !is_private(page))
+            && let Some(next) = index.exchanges_of(job).into_iter().find(|next| is_private(next))
+        {
+            findings.add(next.written, format!("{page} named the private {next} as its next page"));
+        }
         for [hop, next] in index.exchanges_of(job).array_windows() {
             // A try that starts over goes to the user's own URL again.
             let given = next.origin == origin(&job.want.url)

@@ -170,6 +170,7 @@ impl<'a> Index<'a> {
     fn follow_job(&mut self, at: At, seen: &'a Seen) -> Option<()> {
         match seen {
             Seen::Cancelled(id) => self.jobs.get_mut(id)?.cancelled = true,
+            Seen::Closed => self.jobs.values_mut().for_each(|job| job.cancelled |= job.is_open(at)),
             Seen::Rejected(id) => self.jobs.get_mut(id)?.rejected.push(at),
             Seen::Unsent(id) => self.jobs.get_mut(id)?.unsent.push(at),
             Seen::Sink(id, step) => self.jobs.get_mut(id)?.sink.push((at, step)),

@@ -1,7 +1,7 @@
 //! Outcome: every request ends exactly once, and a partial body is never a success.
 
 use super::index::{Exchange, Job};
-use super::{Findings, Index};
+use super::{Findings, Index, paging};
 use crate::{Destination, End, Seen, SinkStep, Source};
 
 pub fn check(index: &Index, findings: &mut Findings) {
@@ -10,6 +10,18 @@ pub fn check(index: &Index, findings: &mut Findings) {
             && !index.jobs.contains_key(id)
         {
             findings.add(at, format!("r{id} ended, but was never wanted"));
+        }
+    }
+    paging::check(index, findings);
+    if let Some((stop, _)) = index.events().find(|(_, seen)| **seen == Seen::Stopped) {
+        for late in index.exchanges.iter().filter(|e| e.written > stop && index.job(e).is_some()) {
+            findings.add(late.written, format!("{late} was written after the stop"));
+        }
+    }
+    for (close, _) in index.events().filter(|(_, seen)| **seen == Seen::Closed) {
+        let lingers = |job: &&Job| job.ends.iter().any(|(at, _)| at.time > close.time);
+        for job in index.jobs.values().filter(|job| job.is_open(close)).filter(lingers) {
+            findings.add(close, format!("r{} outlived its flow", job.id));
         }
     }
     for job in index.jobs.values() {

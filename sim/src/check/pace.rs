@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::index::{Exchange, Job};
 use super::robots::Known;
-use super::{Findings, Index};
+use super::{Findings, Index, limiter};
 use crate::Rate;
 use crate::trace::host;
 
@@ -29,9 +29,14 @@ pub fn check(index: &Index, findings: &mut Findings) {
         hosts.values().for_each(|exchanges| gaps(exchanges, "Crawl-delay", delay, findings));
 
         terms.rates.iter().for_each(|limit| rate(&exchanges, *limit, findings));
-        in_flight(exchanges, terms.in_flight, site, findings);
+        let slots = index.terms.limiter.map_or(usize::MAX, |limit| limit.slots);
+        in_flight(exchanges, terms.in_flight.min(slots), site, findings);
     }
     in_flight(&index.exchanges, index.terms.concurrency, "all sites", findings);
+    if let Some(extra) = index.terms.max_requests.and_then(|most| index.exchanges.get(most)) {
+        findings.add(extra.written, format!("{extra} is one more than the run may send"));
+    }
+    limiter::check(index, findings);
 }
 
 /// The user's pause before `exchange`. robots.txt may go at the pace of any request that needs it.

@@ -10,6 +10,7 @@ use crate::trace::host;
 use crate::{CacheMode, End, Seen};
 
 pub fn check(index: &Index, findings: &mut Findings) {
+    let stop = first_stop(index);
     for (at, seen) in index.events() {
         let (Seen::Queued(id) | Seen::Wanted(id, _)) = seen else { continue };
         match index.jobs.get(id).and_then(|job| Some((job.want.certain, job.ends.first()?))) {
@@ -19,6 +20,11 @@ pub fn check(index: &Index, findings: &mut Findings) {
                 if kind != "deferred" && kind != "site_down" =>
             {
                 findings.add(*at, format!("r{id} failed as {kind}, with nothing in its way"));
+            }
+            Some((_, (at, End::Failure { kind, .. })))
+                if kind == "stopped" && stop.is_none_or(|stop| *at < stop) =>
+            {
+                findings.add(*at, format!("r{id} was stopped for no reason"));
             }
             Some(_) => {}
         }
@@ -32,11 +38,23 @@ pub fn check(index: &Index, findings: &mut Findings) {
         let intervals = terms.rates.iter().map(|rate| rate.period / rate.count);
         let origins: BTreeSet<_> = exchanges.iter().map(|exchange| &exchange.origin).collect();
         let delays = origins.into_iter().map(|origin| known.longest_delay(origin));
-        let longest = intervals.chain(delays).fold(terms.pause.max(own_pause), Duration::max);
+        let gap = index.terms.limiter.map(|limit| limit.gap);
+        let longest =
+            intervals.chain(delays).chain(gap).fold(terms.pause.max(own_pause), Duration::max);
         if !terms.adaptive {
             turns(index, &exchanges, longest + index.terms.lateness, &excuses, findings);
         }
     }
+}
+
+/// When the caller stopped its flow, or the last request that the run may send was written.
+fn first_stop(index: &Index) -> Option<At> {
+    let stop = index.events().find(|(_, seen)| **seen == Seen::Stopped).map(|(at, _)| at);
+    let spent = index.terms.max_requests.and_then(|most| match most.checked_sub(1) {
+        Some(last) => index.exchanges.get(last).map(|exchange| exchange.written),
+        None => Some(At::default()),
+    });
+    stop.into_iter().chain(spent).min()
 }
 
 /// Until a site's first trouble, its next request begins within its own longest wait.
@@ -123,10 +141,12 @@ impl<'a> Excuses<'a> {
         let named: BTreeSet<_> = index.jobs.values().map(|job| host(&job.want.url)).collect();
         let mut excuses =
             Self { general: Vec::new(), dial_failures: BTreeMap::new(), common_failure: None };
-        let (mut dials, mut in_flight) = (BTreeMap::new(), 0usize);
+        let (mut dials, mut in_flight, mut sent) = (BTreeMap::new(), 0usize, 0);
         let (mut paused, mut awaited) = (false, BTreeSet::new());
         for (at, seen) in index.events() {
-            if paused || !awaited.is_empty() || dials.len() + in_flight >= index.terms.concurrency {
+            let is_full = dials.len() + in_flight >= index.terms.concurrency
+                || index.terms.max_requests.is_some_and(|most| dials.len() + sent >= most);
+            if paused || !awaited.is_empty() || is_full {
                 excuses.general.push(at);
             }
             match seen {
@@ -140,6 +160,7 @@ impl<'a> Excuses<'a> {
                 Seen::Written(_, message) => {
                     dials.remove(&message.connection);
                     in_flight += 1;
+                    sent += 1;
                 }
                 Seen::Ended { .. } => in_flight = in_flight.saturating_sub(1),
                 Seen::Abandoned(connection) => {

@@ -14,7 +14,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use politeness::share::{Call, CallId};
 use politeness::transport::{ConnId, LookupError, LookupId, NetAction, NetEvent, Transport};
-use politeness::{Event, Fetcher, Moment, Now, Politeness, Task};
+use politeness::{Event, Fetcher, Moment, Now, Task};
 use turmoil::net::TcpStream;
 
 use super::clock::Clock;
@@ -23,7 +23,7 @@ use super::store::next_opening;
 use super::tap::Line;
 use super::wire::HANDSHAKE;
 use super::{Shared, machine_of};
-use crate::caller::{Caller, Jar};
+use crate::caller::Caller;
 use crate::stage::{Agenda, Stage};
 use crate::world::{Script, ticks};
 use crate::{Fault, Seen};
@@ -84,7 +84,7 @@ impl Driver {
         let stage = &mut shared.stage();
         let process = stage.serial();
         let seed = seed.wrapping_add(process);
-        let door = Politeness::new(script.config.clone(), seed).with_cookies(Box::<Jar>::default());
+        let door = caller.door(script.config.clone(), seed);
         Self {
             process,
             fetcher: Fetcher::new(door, Transport::new(script.transport.clone(), seed)),
@@ -155,7 +155,9 @@ impl Driver {
 
     fn drain(&mut self, stage: &mut Stage) {
         loop {
-            match self.fetcher.poll(self.now(stage)) {
+            let task = self.fetcher.poll(self.now(stage));
+            self.caller.watch_limiter(stage);
+            match task {
                 Task::Net(action) => self.perform(stage, action),
                 Task::Report(_, report) => self.caller.hear(stage, report),
                 Task::Share(id, call) => {

@@ -83,6 +83,8 @@ fn script(rng: &mut Rng, first_id: u64, hosts: &[&str], terms: &Terms) -> Script
         errands: (first_id..first_id + count).map(errand).collect(),
         closing: Vec::new(),
         backlog: false,
+        limiter: None,
+        halt: None,
         tour: None,
     }
 }

@@ -65,6 +65,8 @@ impl World {
                 errands,
                 closing: Vec::new(),
                 backlog: true,
+                limiter: None,
+                halt: None,
                 tour: None,
             }],
             terms: Terms::new(USER_AGENT, AGENT),

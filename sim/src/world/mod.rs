@@ -2,6 +2,7 @@
 
 mod crowd;
 mod horizon;
+mod paged;
 pub(crate) mod plan;
 mod requests;
 mod tour;
@@ -11,12 +12,13 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use politeness::transport::TransportConfig;
-use politeness::{Config, Request};
+use politeness::{Config, FlowControl, Request};
 
+pub use crate::walk::Walk;
 pub use tour::Tour;
 pub use web::{Framing, Quota, Ranges, RobotsFile, Site, Web};
 
-use crate::{Fault, Terms, Want, Weather};
+use crate::{Fault, OwnLimit, Terms, Want, Weather};
 
 /// The step of the simulated network. Generated waits are a few of these, which keeps runs short.
 pub const TICK: Duration = Duration::from_millis(100);
@@ -56,6 +58,10 @@ pub struct Script {
     pub backlog: bool,
     /// A crawl to make, in place of errands.
     pub tour: Option<Tour>,
+    /// What a limiter of the caller's own allows, if the door is to have one.
+    pub limiter: Option<OwnLimit>,
+    /// When the caller stops or closes its flow.
+    pub halt: Option<(Duration, FlowControl)>,
 }
 
 /// A request, for the door and for the checkers.
@@ -67,6 +73,8 @@ pub struct Errand {
     pub request: Request,
     /// What the trace gets.
     pub want: Want,
+    /// How to go on from it, if it is for a page of a paged API.
+    pub walk: Option<Walk>,
 }
 
 impl World {

@@ -14,7 +14,7 @@ use url::Url;
 use super::{AGENT, TICK, USER_AGENT, Web, one_in, pick, ticks};
 use crate::servers::{PROXIES, origins_of};
 use crate::trace::{host, origin};
-use crate::{Rate, Secret, SiteTerms, Terms};
+use crate::{OwnLimit, Rate, Secret, SiteTerms, Terms};
 
 pub fn generate(rng: &mut Rng, web: &Web) -> (Config, Terms) {
     let mut config = Config::new(USER_AGENT).expect("a valid User-Agent");
@@ -23,6 +23,12 @@ pub fn generate(rng: &mut Rng, web: &Web) -> (Config, Terms) {
     terms.concurrency = pick(rng, &[1, 2, 3, 256, 256, 256]);
     terms.allow_private = one_in(rng, 8);
     terms.max_tries = rng.u32(1..=4);
+    terms.connect_tries = one_in(rng, 5).then(|| rng.u32(1..=5));
+    terms.max_requests = one_in(rng, 12).then(|| rng.usize(1..20));
+    terms.limiter = one_in(rng, 4).then(|| OwnLimit {
+        gap: if rng.bool() { ticks(rng, 1, 9) } else { Duration::ZERO },
+        slots: rng.usize(1..=2),
+    });
     terms.backoff = ticks(rng, 2, 6);
     terms.max_backoff = terms.backoff + ticks(rng, 0, 8);
     terms.general = site_terms(rng);
@@ -30,6 +36,7 @@ pub fn generate(rng: &mut Rng, web: &Web) -> (Config, Terms) {
     (config.defaults, config.limits) = site_config(&terms.general);
     config.defaults = Settings {
         max_tries: NonZeroU32::new(terms.max_tries),
+        connect_tries: terms.connect_tries.and_then(NonZeroU32::new),
         backoff: Some(Backoff::Doubling(terms.backoff)),
         max_backoff: Some(terms.max_backoff),
         max_wait: Some(TICK * 40),
@@ -42,6 +49,7 @@ pub fn generate(rng: &mut Rng, web: &Web) -> (Config, Terms) {
         ..config.defaults
     };
     config.concurrency = NonZeroUsize::new(terms.concurrency).expect("at least 1");
+    config.max_requests = terms.max_requests.map(|most| most as u64);
     config.allow_private = terms.allow_private;
     config.memory_budget = pick(rng, &[1, 2000, 1 << 28, 1 << 28]);
     if config.memory_budget < 1 << 20 {

@@ -8,14 +8,16 @@ use bytes::Bytes;
 use fastrand::Rng;
 use http::Method;
 use politeness::transport::TransportConfig;
-use politeness::{Asks, Config, Delivery, Partial, Request, Settings, cache};
+use politeness::{Asks, Config, Delivery, FlowControl, Partial, Request, Settings, cache};
 use url::Url;
 
 use super::plan::{add_header, entitled, password, secret};
-use super::{Errand, Script, Web, one_in, pick, ticks};
+use super::{Errand, Script, Web, one_in, paged, pick, ticks};
 use crate::servers::{document, mark};
 use crate::trace::origin;
 use crate::{CacheMode, Destination, Terms, Want};
+
+pub type Modes = [(CacheMode, cache::Mode)];
 
 const MODES: [(CacheMode, cache::Mode); 6] = [
     (CacheMode::Use, cache::Mode::Use),
@@ -31,12 +33,19 @@ impl Errand {
     pub fn new(id: u64, method: Method, url: Url) -> Self {
         let mut request = Request::new(method.clone(), url.clone());
         add_header(&mut request.headers, "accept", &mark(id));
-        Self { id, request, want: Want::new(method, url) }
+        Self { id, request, want: Want::new(method, url), walk: None }
     }
 
     /// A GET request for a URL that the simulator has made up.
     pub(crate) fn get(id: u64, url: &str) -> Self {
         Self::new(id, Method::GET, url.parse().expect("a valid URL"))
+    }
+
+    /// The same request under another id.
+    pub(super) fn with_id(&self, id: u64) -> Self {
+        let mut errand = Self { id, ..self.clone() };
+        add_header(&mut errand.request.headers, "accept", &mark(id));
+        errand
     }
 
     fn header(&mut self, name: &'static str, value: &str) {
@@ -67,12 +76,10 @@ pub fn generate(rng: &mut Rng, web: &Web, config: Config, terms: &mut Terms) -> 
         if !again {
             subjects.push(subject(rng, id, web, terms));
         }
-        let mut errand =
-            subjects[if again { rng.usize(..subjects.len()) } else { subjects.len() - 1 }].clone();
-        errand.id = id;
-        add_header(&mut errand.request.headers, "accept", &mark(id));
-        let (mode, setting) = pick(rng, modes);
-        (errand.want.cache, errand.settings().cache) = (mode, Some(setting));
+        let mut errand = subjects
+            [if again { rng.usize(..subjects.len()) } else { subjects.len() - 1 }]
+        .with_id(id);
+        set_mode(rng, &mut errand, modes);
         vary(rng, &mut errand, own_pauses);
         deliver(rng, &mut errand);
         // The cache's copy of a stream that is cut has to wait in memory.
@@ -81,14 +88,20 @@ pub fn generate(rng: &mut Rng, web: &Web, config: Config, terms: &mut Terms) -> 
         let time = ticks(rng, 0, span) + if again { ticks(rng, 0, 70) } else { Duration::ZERO };
         errands.push((time, errand));
     }
+    if one_in(rng, 3) {
+        errands.extend(paged::generate(rng, web, modes, terms));
+    }
+    let halt = one_in(rng, 8)
+        .then(|| (ticks(rng, 0, 60), pick(rng, &[FlowControl::Stop, FlowControl::Close])));
     let sound = web.sites.iter().filter(|(_, site)| site.is_sound() && modes != &MODES[5..]);
     let closing = sound.zip(100..).map(|((host, _), id)| {
         let mut errand = Errand::get(id, &format!("http://{host}/page/last"));
         // Each kept connection that the faults left dead can cost a try.
         errand.set_tries(8);
-        errand.want.certain = true;
+        errand.want.certain = halt.is_none() && terms.max_requests.is_none();
         errand
     });
+    let closing = closing.collect();
     let mut transport = TransportConfig::default();
     if one_in(rng, 10) {
         transport.max_connections = rng.usize(1..=2);
@@ -98,9 +111,11 @@ pub fn generate(rng: &mut Rng, web: &Web, config: Config, terms: &mut Terms) -> 
         config,
         transport,
         errands,
-        closing: closing.collect(),
+        closing,
         backlog: one_in(rng, 6),
         tour: None,
+        limiter: terms.limiter,
+        halt,
     }
 }
 
@@ -111,17 +126,7 @@ fn subject(rng: &mut Rng, id: u64, web: &Web, terms: &mut Terms) -> Errand {
         let status = pick(rng, &[301, 302, 303, 307, 308]);
         target = format!("{}/go/{status}/{target}", authority(rng, web));
     }
-    let mut url: Url = target.replacen('/', "://", 1).parse().expect("a valid URL");
-    let origins = entitled(&url);
-    if one_in(rng, 8) {
-        let key = secret(terms, &format!("query-{id}"), origins.clone());
-        url.set_query(Some(&format!("api_key={key}&n=1")));
-    }
-    if one_in(rng, if url.path().contains("/auth/") { 2 } else { 12 }) {
-        let name = format!("{id}{}", pick(rng, &["", "", "-wrong"]));
-        let login = password(terms, &name, origins.clone());
-        url.set_username(&login.user).and(url.set_password(Some(&login.password))).expect("a host");
-    }
+    let url: Url = target.replacen('/', "://", 1).parse().expect("a valid URL");
     let method = match rng.u32(..12) {
         0 => Method::HEAD,
         1 | 2 => Method::POST,
@@ -133,21 +138,43 @@ fn subject(rng: &mut Rng, id: u64, web: &Web, terms: &mut Terms) -> Errand {
         errand.want.repeatable = one_in(rng, 3);
         errand.settings().idempotent = errand.want.repeatable.then_some(true);
     }
-    if one_in(rng, 6) {
+    add_secrets(rng, &mut errand, web, terms, 8);
+    errand
+}
+
+/// Gives about one request in `rarity` each kind of secret.
+pub fn add_secrets(rng: &mut Rng, errand: &mut Errand, web: &Web, terms: &mut Terms, rarity: u32) {
+    let (id, url) = (errand.id, &mut errand.want.url);
+    let origins = entitled(url);
+    if one_in(rng, rarity) {
+        let key = secret(terms, &format!("query-{id}"), origins.clone());
+        url.set_query(Some(&format!("api_key={key}&n=1")));
+    }
+    if one_in(rng, if url.path().contains("/auth/") { 2 } else { rarity }) {
+        let name = format!("{id}{}", pick(rng, &["", "", "-wrong"]));
+        let login = password(terms, &name, origins.clone());
+        url.set_username(&login.user).and(url.set_password(Some(&login.password))).expect("a host");
+    }
+    errand.request.url = url.clone().into();
+    if one_in(rng, rarity) {
         let name = pick(rng, &["authorization", "x-api-key", "cookie"]);
         errand.header(name, &secret(terms, &format!("header-{id}"), origins));
     }
-    if one_in(rng, 10) {
+    if one_in(rng, rarity) {
         let mut from: Url = format!("http://{}/from", web.any_host(rng)).parse().expect("a URL");
         let token = secret(terms, &format!("referrer-{id}"), vec![origin(&from)]);
         from.set_query(Some(&format!("token={token}")));
         errand.request.referrer = Some(from.into());
     }
-    errand
+}
+
+pub fn set_mode(rng: &mut Rng, errand: &mut Errand, modes: &Modes) {
+    let (mode, setting) = pick(rng, modes);
+    (errand.want.cache, errand.settings().cache) = (mode, Some(setting));
 }
 
 /// `scheme/host[:port]`, in one of the spellings that all mean one site.
-fn authority(rng: &mut Rng, web: &Web) -> String {
+pub fn authority(rng: &mut Rng, web: &Web) -> String {
     let host = if one_in(rng, 60) { "nowhere.test" } else { web.any_host(rng) };
     match rng.u32(..16) {
         0..4 => format!("https/{host}"),
@@ -169,7 +196,7 @@ fn page(rng: &mut Rng) -> String {
 }
 
 /// Settings and questions, which may differ between two requests for one thing.
-fn vary(rng: &mut Rng, errand: &mut Errand, own_pauses: bool) {
+pub fn vary(rng: &mut Rng, errand: &mut Errand, own_pauses: bool) {
     if errand.want.url.path().contains("/vary/") {
         errand.header("accept-language", pick(rng, &["de", "en"]));
     }

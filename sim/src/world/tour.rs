@@ -76,6 +76,8 @@ impl World {
             errands: Vec::new(),
             closing: Vec::new(),
             backlog: false,
+            limiter: None,
+            halt: None,
             tour: Some(Tour { starts, options, allowed }),
         };
         Self { seed, web, scripts: vec![script], terms, weather, limit: Duration::from_secs(1200) }

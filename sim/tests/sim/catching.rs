@@ -14,34 +14,35 @@ use politeness_sim::{
 
 use crate::scenarios::{SECOND, calm, errand, in_turn, use_cache};
 
-const PAGES: &[&str] = &["http://a.test/page/1", "http://a.test/page/2", "http://b.test/page/1"];
+pub const PAGES: &[&str] =
+    &["http://a.test/page/1", "http://a.test/page/2", "http://b.test/page/1"];
 
-fn sound(world: &World) -> Trace {
+pub fn sound(world: &World) -> Trace {
     let trace = net::run(world).trace;
     assert_eq!(check::all(&trace), [], "{trace}");
     trace
 }
 
 #[track_caller]
-fn expect(promise: Promise, words: &str, trace: &Trace) {
+pub fn expect(promise: Promise, words: &str, trace: &Trace) {
     let found = promise.check(trace);
     assert!(found.iter().any(|violation| violation.message.contains(words)), "{trace}{found:#?}");
 }
 
 #[track_caller]
-fn catches_world(promise: Promise, words: &str, mut world: World, spoil: impl Fn(&mut World)) {
+pub fn catches_world(promise: Promise, words: &str, mut world: World, spoil: impl Fn(&mut World)) {
     sound(&world);
     spoil(&mut world);
     expect(promise, words, &net::run(&world).trace);
 }
 
 #[track_caller]
-fn catches_config(promise: Promise, words: &str, world: World, spoil: impl Fn(&mut Config)) {
+pub fn catches_config(promise: Promise, words: &str, world: World, spoil: impl Fn(&mut Config)) {
     catches_world(promise, words, world, |world| spoil(&mut world.scripts[0].config));
 }
 
 #[track_caller]
-fn catches_events(promise: Promise, words: &str, world: &World, spoil: impl Fn(&mut Seen)) {
+pub fn catches_events(promise: Promise, words: &str, world: &World, spoil: impl Fn(&mut Seen)) {
     let mut trace = sound(world);
     trace.events.iter_mut().for_each(|(_, seen)| spoil(seen));
     expect(promise, words, &trace);

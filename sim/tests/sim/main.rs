@@ -1,5 +1,6 @@
 //! The promises hold in generated worlds, and the checkers would notice if they did not.
 
+mod callers;
 mod catching;
 mod crawls;
 mod horizon;

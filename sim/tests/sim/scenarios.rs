@@ -34,6 +34,8 @@ pub fn calm(urls: &[&str]) -> World {
         errands: urls.iter().zip(1..).map(errand).collect(),
         closing: Vec::new(),
         backlog: false,
+        limiter: None,
+        halt: None,
         tour: None,
     };
     World {
@@ -44,6 +46,12 @@ pub fn calm(urls: &[&str]) -> World {
         weather: Weather::default(),
         limit: SECOND * 600,
     }
+}
+
+pub fn without_robots(mut world: World) -> World {
+    world.terms.general.robots = false;
+    world.scripts[0].config.defaults.robots = Some(false);
+    world
 }
 
 #[test]
@@ -170,4 +178,14 @@ fn a_spent_quota_outlasts_the_answer_to_a_request_that_left_in_the_same_instant(
     (config.defaults.pause, config.limits.per_host) = (Some(Duration::ZERO), 2.try_into().ok());
     world.terms.members.insert("b.test".into(), "a.test".into());
     assert_eq!(check::Promise::Backoff.check(&net::run(&world).trace), []);
+}
+
+#[test]
+fn a_challenge_whose_body_is_cut_is_blocked_even_if_the_caller_judges() {
+    let mut world = calm(&["http://a.test/challenge/1"]);
+    (world.weather.odds, world.weather.until) = ([(Fault::Reset, 1.0)].into(), world.limit);
+    errand(&mut world, 0).request.asks.judge = true;
+    let trace = direct::run(&without_robots(world)).trace;
+    assert_eq!(check::all(&trace), []);
+    assert!(trace.to_string().contains("r1 finished: blocked"), "{trace}");
 }

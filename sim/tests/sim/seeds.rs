@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use politeness_sim::{Fault, World, direct, net, sweep};
+use politeness::SiteBy;
+use politeness_sim::{Fault, Seen, Trace, World, direct, net, sweep};
 
 /// Worlds that never came to one of these would have stopped testing it.
 const ENDINGS: &str = "200 Network,200 Cache,200 Revalidated,206 Network,blocked,cache_miss,cancelled,\
     connect,deferred,dns,http,incomplete,private_address,protocol,redirect,rejected,robots,\
-    robots_unreachable,site_down,timeout,tls,too_large";
+    robots_unreachable,site_down,stopped,timeout,tls,too_large";
 
 #[test]
 fn the_promises_hold_on_the_network_and_every_fault_fires() {
@@ -30,6 +31,38 @@ fn the_promises_hold_for_fetchers_that_share_a_store() {
     let sweep = sweep(0..150, World::crowd, net::run);
     assert_eq!(sweep.failures, BTreeMap::new(), "cargo run -p politeness-sim -- --seed N --shared");
     assert_eq!(Fault::of_sharing().find(|fault| !sweep.fired.contains_key(fault)), None);
+}
+
+#[test]
+fn the_worlds_use_every_kind_of_limit_and_caller() {
+    let worlds = Vec::from_iter((500..700).map(World::generate));
+    assert!(worlds.iter().any(|world| {
+        let config = &world.scripts[0].config;
+        config.site_by == SiteBy::Domain
+            && world.web.sites.keys().filter(|name| name.ends_with("a.test")).count() > 1
+    }));
+    let traces = Vec::from_iter(worlds.iter().map(|world| direct::run(world).trace));
+    let occurs = |name: &str, test: fn(&Trace, &Seen) -> bool| {
+        let has = |trace: &Trace| trace.events.iter().any(|(_, seen)| test(trace, seen));
+        assert!(traces.iter().any(has), "no world has {name}");
+    };
+    occurs("a limiter", |_, seen| matches!(seen, Seen::Released(_)));
+    occurs("a stop", |_, seen| *seen == Seen::Stopped);
+    occurs("a close", |_, seen| *seen == Seen::Closed);
+    occurs(
+        "a next page",
+        |_, seen| matches!(seen, Seen::Wanted(_, want) if want.follows.is_some()),
+    );
+    occurs("an adaptive pause", |trace, seen| {
+        trace.terms.general.adaptive && matches!(seen, Seen::Written(..))
+    });
+    occurs("a try that counts apart", |trace, seen| {
+        trace.terms.connect_tries.is_some() && matches!(seen, Seen::Unsent(_))
+    });
+    occurs("a spent max_requests", |_, seen| seen.to_string().contains("requests is spent"));
+    occurs("a password from the callback", |_, seen| {
+        matches!(seen, Seen::Written(..)) && seen.to_string().contains("user-asked")
+    });
 }
 
 #[test]

@@ -1,0 +1,51 @@
+//! Outcome, for a paged API: each page is asked for once and in order, until one fails.
+
+use std::collections::BTreeMap;
+
+use url::Url;
+
+use super::index::Job;
+use super::{Findings, Index};
+use crate::trace::origin;
+use crate::{End, Source};
+
+pub fn check(index: &Index, findings: &mut Findings) {
+    let mut followers = BTreeMap::new();
+    for job in index.jobs.values() {
+        let Some(before) = job.want.follows else { continue };
+        if followers.insert(before, job).is_some() {
+            findings.add(job.wanted, format!("the page after r{before} was asked for twice"));
+        }
+    }
+    for first in index.jobs.values().filter(|job| job.want.follows.is_none()) {
+        let (mut page, mut rest) = (first, first.want.later_pages.iter());
+        loop {
+            let (due, next) = (rest.next(), followers.remove(&page.id));
+            if let Err(fault) = judge(page, due, next) {
+                let at = page.ends.first().map_or(page.wanted, |(at, _)| *at);
+                findings.add(at, format!("r{} {fault}", page.id));
+            }
+            let Some(next) = next else { break };
+            page = next;
+        }
+    }
+}
+
+fn judge(page: &Job, due: Option<&Url>, next: Option<&Job>) -> Result<(), &'static str> {
+    let name = |url: &Url| (origin(url), url.path().to_owned(), url.query().map(str::to_owned));
+    match (page.ends.first(), due, next) {
+        (_, None, Some(_)) => Err("was the last page, but another followed"),
+        (_, Some(due), Some(next)) if name(due) != name(&next.want.url) => {
+            Err("was followed by another page than the next")
+        }
+        (Some((at, End::Success { .. })), _, Some(next)) if *at < next.wanted => Ok(()),
+        (_, _, Some(_)) => Err("was followed before it had succeeded"),
+        // A stored link has lost the key in its query, and cannot be followed.
+        (Some((_, End::Success { status, source, truncated: false, .. })), Some(due), None)
+            if status.is_success() && (*source == Source::Network || due.query().is_none()) =>
+        {
+            Err("named a next page, which was never asked for")
+        }
+        _ => Ok(()),
+    }
+}
