@@ -80,6 +80,7 @@ fn turns(
         let wanted = exchanges[place..].iter().filter_map(|later| first_of_job(later)).min();
         if let Some(wanted) = wanted {
             let since = wanted.max(free_since).max(excuses.last_before(exchange.began));
+            let since = since.max(excuses.slot_before(exchange));
             let waited = exchange.began.time.saturating_sub(since.time);
             if waited > allowed {
                 let message = format!("{exchange} waited {waited:?}, but {allowed:?} is enough");
@@ -134,13 +135,19 @@ struct Excuses<'a> {
     dial_failures: BTreeMap<&'a str, At>,
     /// When something first faltered that any site may depend on: the resolver, a proxy, a store.
     common_failure: Option<At>,
+    /// When the caller's limiter gave each site a slot. Its gap runs from there, even if the guard then refuses the try.
+    slots: BTreeMap<&'a str, Vec<At>>,
 }
 
 impl<'a> Excuses<'a> {
     fn new(index: &Index<'a>) -> Self {
         let named: BTreeSet<_> = index.jobs.values().map(|job| host(&job.want.url)).collect();
-        let mut excuses =
-            Self { general: Vec::new(), dial_failures: BTreeMap::new(), common_failure: None };
+        let mut excuses = Self {
+            general: Vec::new(),
+            dial_failures: BTreeMap::new(),
+            common_failure: None,
+            slots: BTreeMap::new(),
+        };
         let (mut dials, mut in_flight, mut sent) = (BTreeMap::new(), 0usize, 0);
         let (mut paused, mut awaited) = (false, BTreeSet::new());
         for (at, seen) in index.events() {
@@ -151,6 +158,7 @@ impl<'a> Excuses<'a> {
             }
             match seen {
                 Seen::Paused | Seen::Resumed => paused = *seen == Seen::Paused,
+                Seen::Taken(site) => excuses.slots.entry(site).or_default().push(at),
                 Seen::Awaited(id) => _ = awaited.insert(id),
                 Seen::Answered(id) | Seen::Finished(id, _) => _ = awaited.remove(id),
                 Seen::LookedUp { smooth: false, .. } | Seen::SharingFaltered => {
@@ -183,6 +191,12 @@ impl<'a> Excuses<'a> {
     fn last_before(&self, at: At) -> At {
         let count = self.general.partition_point(|excuse| *excuse <= at);
         self.general[..count].last().copied().unwrap_or_default()
+    }
+
+    /// When the site had its last slot before the one for `exchange`.
+    fn slot_before(&self, exchange: &Exchange) -> At {
+        let slots = self.slots.get(exchange.site).into_iter().flatten();
+        slots.filter(|at| **at <= exchange.began).nth_back(1).copied().unwrap_or_default()
     }
 
     fn troubled(&self, site: &str) -> Option<At> {
