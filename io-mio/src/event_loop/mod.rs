@@ -1,7 +1,7 @@
 //! The loop that runs a [`Fetcher`] on its own thread. It moves bytes and time, and decides nothing.
 //!
 //! Everything that can block is elsewhere: consumers read [`Mailbox`]es, and the cache and the log
-//! have a [`Stage`] each. Work crosses between threads in batches, once a round. When any of them
+//! have a [`Stage`] each. Work crosses between threads in batches, at the end of a round. When any of them
 //! falls behind, the door is told, and pauses the flows concerned.
 
 mod gather;
@@ -94,10 +94,7 @@ impl EventLoop {
                     return Ok(());
                 }
             }
-            let mut until = self.drain(self.clock.now());
-            while self.hand_over() {
-                until = self.drain(self.clock.now());
-            }
+            let until = self.settle();
             let gathered = self.routes.values().map(|route| route.unsent.due());
             let until = gathered.chain([until, self.stores.due()]).flatten().min();
             self.network.wait(until.map(|until| until - self.clock.now().mono))?;
@@ -132,10 +129,7 @@ impl EventLoop {
             }
             Command::Inspect(look) => look(self.fetcher.door(), now),
             Command::Flush(done) => {
-                self.drain(now);
-                while self.hand_over() {
-                    self.drain(now);
-                }
+                self.settle();
                 self.stores.flush(done);
             }
             Command::Stop => return false,
@@ -146,6 +140,16 @@ impl EventLoop {
     fn tell(&mut self, now: Now, event: Event) {
         if let Err(misuse) = self.fetcher.handle(now, event) {
             self.stores.fault(io::Error::new(io::ErrorKind::InvalidInput, misuse));
+        }
+    }
+
+    /// Drains and hands over until no flow changes, and returns until when the core may sleep.
+    fn settle(&mut self) -> Option<Moment> {
+        loop {
+            let until = self.drain(self.clock.now());
+            if !self.hand_over() {
+                return until;
+            }
         }
     }
 

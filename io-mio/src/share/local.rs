@@ -10,7 +10,7 @@ use politeness::share::{
 };
 use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior, params};
 
-use super::{FORMAT, from_unix_millis, unix_millis};
+use super::{FORMAT, from_unix_millis, millis, unix_millis};
 use crate::StoreError;
 use crate::os::BootClock;
 use crate::sqlite::Layout;
@@ -111,10 +111,6 @@ impl LocalTurns {
             if is_busy { Error::Away(message) } else { Error::Broken(message) }
         })
     }
-}
-
-fn millis(time: Duration) -> i64 {
-    time.as_millis().try_into().unwrap_or(i64::MAX)
 }
 
 /// A ledger that cannot be read says as little as one that is missing.

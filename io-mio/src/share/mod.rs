@@ -11,7 +11,7 @@
 mod local;
 mod redis;
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 pub use self::local::LocalTurns;
 pub use self::redis::RedisTurns;
@@ -19,10 +19,14 @@ pub use self::redis::RedisTurns;
 /// The format of a ledger and of what is kept beside it, in either store.
 const FORMAT: i32 = 1;
 
+fn millis(time: Duration) -> i64 {
+    time.as_millis().try_into().unwrap_or(i64::MAX)
+}
+
 pub(crate) fn unix_millis(time: SystemTime) -> i64 {
-    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis().try_into().unwrap_or(i64::MAX)
+    millis(time.duration_since(UNIX_EPOCH).unwrap_or_default())
 }
 
 pub(crate) fn from_unix_millis(millis: i64) -> SystemTime {
-    UNIX_EPOCH + std::time::Duration::from_millis(millis.try_into().unwrap_or(0))
+    UNIX_EPOCH + Duration::from_millis(millis.try_into().unwrap_or(0))
 }
