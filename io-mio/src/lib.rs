@@ -18,6 +18,7 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
+//! | `http2` | HTTP/2 |
 //! | `sqlite` | The cache, shared turns and jobs, in files |
 //! | `redis` | The same for many machines |
 //! | `warc` | WARC files |
@@ -37,7 +38,6 @@ pub mod crawl;
 mod event_loop;
 mod key_pair;
 mod net;
-
 mod pool;
 #[cfg(feature = "render")]
 pub mod render;
@@ -55,7 +55,6 @@ pub use key_pair::KeyPair;
 pub use politeness;
 #[doc(inline)]
 pub use politeness::run::policy::{self, RetryPolicy};
-
 #[doc(inline)]
 pub use politeness_stores::*;
 #[cfg(feature = "run")]

@@ -1,7 +1,6 @@
 //! Makes a client with the stores, files and hooks that the options name.
 
 use std::path::PathBuf;
-
 use std::{env, fs};
 
 use politeness::log::Record;
@@ -11,7 +10,6 @@ use politeness::{Challenge, Config, Credentials};
 use crate::cookies::Jar;
 use crate::formats::hooks::Shell;
 use crate::formats::requests::Lines;
-
 use crate::formats::stores::{Alarm, LazyCache, LogFile, WatchedTurns, open_turns};
 use crate::formats::verdicts::Verdicts;
 use crate::formats::{Error, Options};

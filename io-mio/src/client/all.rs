@@ -77,7 +77,7 @@ fn next(
     let now = Moment::START;
     loop {
         match run.poll(now)? {
-            Task::Start(start) => batch.push_as(start.id, start.request, None),
+            Task::Start(start) => batch.push_as(start.id, start.request, None, None),
             Task::Door(event) => batch.relay(event),
             Task::Deliver(Label { id: Id::Line(index), .. }, ended) => {
                 run.handle(now, Event::Stored { record: &[], spoilt: None })?;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use politeness::{Answer, Event, Flow, FlowControl, Report, Request, RequestId, Ticket, run};
 
-use super::hooks::{self, Hooks};
+use super::hooks::{self, Hooks, Page};
 #[cfg(feature = "tracing")]
 use super::spans::Spans;
 use super::{Client, next, wait};
@@ -108,18 +108,20 @@ impl Batch {
         policy: Option<Arc<dyn RetryPolicy>>,
     ) -> RequestId {
         let id = self.adopt(&mut request);
-        self.push_as(id, request, policy);
+        self.push_as(id, request, policy, None);
         id
     }
 
-    /// Adds a request that has its id and its flow.
+    /// Adds a request that has its id and its flow. Its policy first judges it as a `page`, as a run does
+    /// where there is no policy.
     pub(crate) fn push_as(
         &mut self,
         id: RequestId,
         mut request: Request,
         policy: Option<Arc<dyn RetryPolicy>>,
+        page: Option<Page>,
     ) {
-        self.hooks.attach(id, &mut request, policy);
+        self.hooks.attach(id, &mut request, policy, page);
         #[cfg(feature = "tracing")]
         self.spans.attach(id, &mut request);
         self.single = self.mailbox.is_single.then_some(id);
@@ -140,16 +142,6 @@ impl Batch {
         if is_awaited {
             self.flush();
         }
-    }
-
-    /// Has the policy of the next request judge it as a page, as a run does where there is none.
-    #[cfg(feature = "run")]
-    pub(crate) fn judge_as_page(
-        &mut self,
-        paging: Arc<politeness::paging::Paging>,
-        is_first: bool,
-    ) {
-        self.hooks.page = Some((paging, is_first));
     }
 
     /// Asks for the robots.txt rules that govern a request. It ends in one [`Report::Rules`].

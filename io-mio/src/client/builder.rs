@@ -2,7 +2,6 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
-
 use std::{io, thread};
 
 use politeness::cache::CacheStore;

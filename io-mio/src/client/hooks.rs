@@ -65,12 +65,10 @@ impl Replies {
 }
 
 /// How a page is read, and whether it is the first.
-type Page = (Arc<Paging>, bool);
+pub(crate) type Page = (Arc<Paging>, bool);
 
 pub(super) struct Hooks {
     defaults: Defaults,
-    /// What the request that is attached next is a page of, if anything.
-    pub page: Option<Page>,
     cases: BTreeMap<RequestId, Arc<Case>>,
     pub workers: Option<Workers>,
     replies: Replies,
@@ -86,7 +84,7 @@ pub(super) fn guarded<T>(hook: impl FnOnce() -> Result<T, HookError>) -> Result<
 impl Hooks {
     pub fn new(defaults: Defaults, inbox: Arc<Inbox>, mailbox: Arc<Mailbox>) -> Self {
         let replies = Replies { inbox, mailbox };
-        Self { defaults, page: None, cases: BTreeMap::new(), workers: None, replies }
+        Self { defaults, cases: BTreeMap::new(), workers: None, replies }
     }
 
     /// Has `request` raise the questions that the hooks answer.
@@ -95,10 +93,11 @@ impl Hooks {
         id: RequestId,
         request: &mut Request,
         policy: Option<Arc<dyn RetryPolicy>>,
+        page: Option<Page>,
     ) {
         request.asks.credentials |= self.defaults.credentials.is_some();
         let Some(policy) = policy.or_else(|| self.defaults.policy.clone()) else { return };
-        (request.asks.judge, request.asks.recover) = (policy.judges() || self.page.is_some(), true);
+        (request.asks.judge, request.asks.recover) = (policy.judges() || page.is_some(), true);
         let wishes = Settings {
             max_tries: policy.max_tries(),
             log: (!policy.logs()).then_some(false),
@@ -109,8 +108,7 @@ impl Hooks {
                 request.settings.as_deref().cloned().unwrap_or_default().over(&wishes),
             ));
         }
-        self.cases
-            .insert(id, Arc::new(Case { policy, page: self.page.take(), undo: Mutex::new(None) }));
+        self.cases.insert(id, Arc::new(Case { policy, page, undo: Mutex::new(None) }));
     }
 
     /// Takes a report that is for a hook, or hands it back.

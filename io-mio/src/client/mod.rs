@@ -22,7 +22,7 @@ use std::thread::{self, JoinHandle};
 use std::{fmt, io};
 
 use politeness::{
-    Asks, Config, Delivery, Failure, Now, Outcome, Politeness, Report, Request, Response, Sink,
+    Asks, Config, Delivery, Failure, Now, Outcome, Politeness, Report, Request, Response,
 };
 
 #[cfg(feature = "run")]
@@ -50,7 +50,6 @@ struct Shared {
     ids: Arc<AtomicU64>,
     flows: AtomicU64,
     hooks: hooks::Defaults,
-
     thread: Option<JoinHandle<()>>,
 }
 
@@ -108,23 +107,16 @@ impl Client {
     pub fn download(&self, request: Request, path: impl AsRef<Path>) -> io::Result<Outcome> {
         let mut request = unattended(request);
         let mut file = FileSink::new(path.as_ref(), Fingerprint::of(&request))?;
-        let partial = file.partial().map(Box::new);
-        request.delivery = if file.can_start_over() {
-            Delivery::File { partial, cacheable: false }
-        } else {
-            Delivery::Stream
-        };
+        request.delivery = file.delivery(false);
         let mut batch = self.single();
         batch.push(request);
         loop {
             match batch.next(None) {
-                Some(Report::Sink(_, Sink::Begin { offset, validator })) => {
-                    file.begin(offset, validator)?
+                Some(Report::Sink(_, step)) => {
+                    if file.step(step)? {
+                        file.commit(true)?;
+                    }
                 }
-                Some(Report::Sink(_, Sink::Expect(length))) => file.expect(length)?,
-                Some(Report::Sink(_, Sink::Data(bytes))) => file.write(&bytes)?,
-                Some(Report::Sink(_, Sink::Commit)) => file.commit(true)?,
-                Some(Report::Sink(_, Sink::Abort)) => file.abort()?,
                 Some(Report::Finished(_, outcome)) => return Ok(outcome),
                 _ => {}
             }

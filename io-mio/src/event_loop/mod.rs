@@ -40,7 +40,6 @@ pub(crate) struct EventLoop {
     stores: Stores,
     routes: Routes,
     writes: Vec<NetAction>,
-
     clock: Clock,
     /// When we last looked whether the cache waits for another process's lock.
     lock_checked: Moment,
@@ -72,7 +71,6 @@ impl EventLoop {
             stores,
             routes: Routes::default(),
             writes: Vec::new(),
-
             clock,
             lock_checked: Moment::START,
         }

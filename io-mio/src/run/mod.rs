@@ -193,15 +193,13 @@ impl<S: Driven> Runner<S> {
         let spared = path.iter().filter(|_| is_row).try_for_each(|it| self.output.spare(it));
         match spared.and_then(|()| self.output.destination(&mut request, path.as_deref(), need)) {
             Ok(destination) => {
-                if let Some(paging) = &self.paging {
-                    self.batch.judge_as_page(paging.clone(), page == Some(1));
-                }
+                let api_page = self.paging.clone().map(|paging| (paging, page == Some(1)));
                 let mut policy = S::policy(policy);
                 let page = self.browser.as_ref().map(|it| it.prepare(&mut request, &mut policy));
                 if destination.is_somewhere() || page.is_some() || self.output.archive.is_some() {
                     self.open.insert(id, (destination, page));
                 }
-                self.batch.push_as(id, request, policy);
+                self.batch.push_as(id, request, policy, api_page);
                 Ok(())
             }
             Err(failure) => self.run.handle(self.now, Event::Unstartable(id, failure)),

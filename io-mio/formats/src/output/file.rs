@@ -29,26 +29,13 @@ impl Download {
     ) -> Result<Self, Failure> {
         let fingerprint = Fingerprint::of(request);
         let sink = FileSink::new(&path, fingerprint).map_err(bad_path)?;
-        request.delivery = match (held, sink.can_start_over()) {
-            (true, _) => Delivery::Memory,
-            (false, false) => Delivery::Stream,
-            (false, true) => {
-                Delivery::File { partial: sink.partial().map(Box::new), cacheable: is_ours }
-            }
-        };
+        request.delivery = if held { Delivery::Memory } else { sink.delivery(is_ours) };
         let nameless = (is_ours && sink.can_start_over()).then_some(fingerprint);
         Ok(Self { path, sink, held, nameless, whole: false })
     }
 
     pub fn step(&mut self, step: Sink) -> io::Result<()> {
-        match step {
-            Sink::Begin { offset, validator } => self.sink.begin(offset, validator)?,
-            Sink::Expect(length) => self.sink.expect(length)?,
-            Sink::Data(bytes) => self.sink.write(&bytes)?,
-            Sink::Commit => self.whole = true,
-            Sink::Abort => self.sink.abort()?,
-            _ => {}
-        }
+        self.whole |= self.sink.step(step)?;
         Ok(())
     }
 

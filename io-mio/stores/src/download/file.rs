@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use http::HeaderValue;
-use politeness::{Partial, Sink};
+use politeness::{Delivery, Partial, Sink};
 
 use super::part::Part;
 use super::{Fingerprint, Unsynced};
@@ -86,7 +86,7 @@ impl FileSink {
         Ok(Self { target, kind: Kind::Regular(download) })
     }
 
-    /// False for a device or a pipe, whose request needs [`Delivery::Stream`](politeness::Delivery::Stream).
+    /// False for a device or a pipe, whose request needs [`Delivery::Stream`].
     pub fn can_start_over(&self) -> bool {
         matches!(self.kind, Kind::Regular(_))
     }
@@ -95,6 +95,28 @@ impl FileSink {
     pub fn partial(&self) -> Option<Partial> {
         let Kind::Regular(download) = &self.kind else { return None };
         download.part.partial()
+    }
+
+    /// How its request's body must be delivered; see [`Delivery::File`] for `cacheable`.
+    pub fn delivery(&self, cacheable: bool) -> Delivery {
+        if self.can_start_over() {
+            Delivery::File { partial: self.partial().map(Box::new), cacheable }
+        } else {
+            Delivery::Stream
+        }
+    }
+
+    /// Takes any step of a body. Returns whether that is now whole, and waits for its [`commit`](Self::commit).
+    pub fn step(&mut self, step: Sink) -> io::Result<bool> {
+        match step {
+            Sink::Begin { offset, validator } => self.begin(offset, validator)?,
+            Sink::Expect(length) => self.expect(length)?,
+            Sink::Data(bytes) => self.write(&bytes)?,
+            Sink::Commit => return Ok(true),
+            Sink::Abort => self.abort()?,
+            _ => {}
+        }
+        Ok(false)
     }
 
     /// Keeps the first `offset` bytes and drops the rest. With a `validator`, what follows can be gone on from later.
