@@ -1,6 +1,8 @@
 //! The courses on nginx: the work of each, and how each racer is told to do it.
 
 use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
@@ -43,7 +45,8 @@ pub fn pages(track: &Track, scheme: &str) -> Result<()> {
     let mut nginx = interleaved(track, scheme, count)?;
     let racers = vec![
         track.polite("polite", &format!("{FETCH} --pause 0"))?,
-        track.client("urls.txt ca.pem")?,
+        track.client("fetch_all")?,
+        track.client("send_async")?,
         track.reqwest("reqwest", &format!("fetch urls.txt ca.pem {SITES}"))?,
         track.peer("curl", CURL),
         track
@@ -83,8 +86,13 @@ pub fn extras(track: &Track) -> Result<()> {
     let with = |extra: &str| {
         track.polite(format!("polite{extra}").as_str(), &format!("{FETCH} --pause 0{extra}"))
     };
-    let racers = ["", " --job run/job", " --cache use", " --log run/log"].map(with);
-    let racers = racers.into_iter().collect::<Result<_>>()?;
+    let mut key =
+        File::options().create_new(true).write(true).mode(0o600).open(track.path("key.pem"))?;
+    key.write_all(rcgen::KeyPair::generate_for(&rcgen::PKCS_ED25519)?.serialize_pem().as_bytes())?;
+    let signed =
+        format!("{FETCH} --pause 0 --sign-key key.pem --signature-agent https://racer.test");
+    let racers = ["", " --job run/job", " --cache use", " --log run/log"].map(with).into_iter();
+    let racers = racers.chain([track.polite("signed", &signed)]).collect::<Result<_>>()?;
     Race::new(format!("{count} pages, with more to keep"), racers, &[RATE, USER, SYSTEM, MEMORY])
         .run(track, &mut nginx)
 }

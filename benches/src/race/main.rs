@@ -36,6 +36,9 @@ struct Arguments {
     /// Race this binary in place of the polite of this tree
     #[arg(long, value_name = "FILE")]
     polite: Option<std::path::PathBuf>,
+    /// Race this other polite too, such as the last release's
+    #[arg(long, value_name = "FILE")]
+    against: Option<std::path::PathBuf>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -54,7 +57,7 @@ enum Course {
     Tls,
     /// The same over HTTP/2; and 2,000 such sites with four pages each, at a pause of 2 s
     Http2,
-    /// The plain pages with a job, a cache or a log
+    /// The plain pages with a job, a cache, a log or signatures
     Extras,
     /// Files and a job, on a disk whose flush takes 5 ms
     Disk,
@@ -75,8 +78,8 @@ enum Course {
 }
 
 fn main() -> Result<()> {
-    let Arguments { courses, rounds, scale, only, polite } = Arguments::parse();
-    let track = Track::new(rounds.get(), scale, only, polite)?;
+    let arguments = Arguments::parse();
+    let (courses, track) = (arguments.courses.clone(), Track::new(arguments)?);
     for course in if courses.is_empty() { Course::value_variants() } else { &courses } {
         match course {
             Course::Web => wide::web(&track),

@@ -122,7 +122,9 @@ impl<'a> Race<'a> {
         track: &Track,
         mut measure: impl FnMut(&Racer) -> Result<Run>,
     ) -> Result<()> {
-        let racers: Vec<_> = self.racers.into_iter().flatten().collect();
+        let with_rival = |racer: Racer| [Some(racer.clone()), track.rival(&racer)];
+        let racers =
+            Vec::from_iter(self.racers.into_iter().flatten().flat_map(with_rival).flatten());
         let mut runs: Vec<Vec<Run>> = racers.iter().map(|_| Vec::new()).collect();
         for _ in 0..track.rounds {
             for (racer, runs) in racers.iter().zip(&mut runs) {

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
-use crate::Result;
+use crate::{Arguments, Result};
 
 pub struct Track {
     folder: TempDir,
@@ -16,13 +16,17 @@ pub struct Track {
     binaries: PathBuf,
     /// What to race in place of the `polite` of this tree.
     polite: Option<PathBuf>,
+    /// Another `polite`, to race beside each of ours.
+    against: Option<PathBuf>,
     pub rounds: usize,
     scale: f64,
     only: Vec<String>,
 }
 
+#[derive(Clone)]
 pub struct Racer {
     pub name: String,
+    is_polite: bool,
     /// The words before the program, and those after it. Both are split at spaces.
     wrapper: String,
     program: PathBuf,
@@ -37,16 +41,20 @@ impl Racer {
 }
 
 impl Track {
-    pub fn new(
-        rounds: usize,
-        scale: f64,
-        only: Vec<String>,
-        polite: Option<PathBuf>,
-    ) -> Result<Self> {
+    pub fn new(Arguments { rounds, scale, only, polite, against, .. }: Arguments) -> Result<Self> {
         let binaries =
             env::current_exe()?.ancestors().nth(2).ok_or("no target folder")?.join("release");
         let polite = polite.map(fs::canonicalize).transpose()?;
-        Ok(Self { folder: TempDir::new()?, binaries, polite, rounds, scale, only })
+        let against = against.map(fs::canonicalize).transpose()?;
+        Ok(Self {
+            folder: TempDir::new()?,
+            binaries,
+            polite,
+            against,
+            rounds: rounds.get(),
+            scale,
+            only,
+        })
     }
 
     /// Builds one binary by itself, so that no other's dependencies add features to its own.
@@ -88,11 +96,19 @@ impl Track {
     pub fn polite(&self, name: &str, arguments: &str) -> Result<Option<Racer>> {
         let build = || self.build("-p politeness-mio", "polite");
         let arguments = format!("{arguments} -q -A racer --cacert ca.pem");
-        self.racer(name, &arguments, || self.polite.clone().map_or_else(build, Ok))
+        let racer = self.racer(name, &arguments, || self.polite.clone().map_or_else(build, Ok))?;
+        Ok(racer.map(|racer| Racer { is_polite: true, ..racer }))
     }
 
-    pub fn client(&self, arguments: &str) -> Result<Option<Racer>> {
-        self.racer("Client", arguments, || self.build("-p politeness-benches", "client-racer"))
+    /// The other `polite`, with the same work as `racer`.
+    pub fn rival(&self, racer: &Racer) -> Option<Racer> {
+        let program = self.against.clone().filter(|_| racer.is_polite)?;
+        Some(Racer { name: format!("{}, the other", racer.name), program, ..racer.clone() })
+    }
+
+    pub fn client(&self, method: &str) -> Result<Option<Racer>> {
+        let (name, arguments) = (format!("Client::{method}"), format!("{method} urls.txt ca.pem"));
+        self.racer(&name, &arguments, || self.build("-p politeness-benches", "client-racer"))
     }
 
     /// The racer on reqwest, built with the feature `reqwest` or `tuned`.
@@ -128,7 +144,13 @@ impl Track {
             return Ok(None);
         }
         let (name, arguments) = (name.to_owned(), arguments.to_owned());
-        Ok(Some(Racer { name, wrapper: String::new(), program: program()?, arguments }))
+        Ok(Some(Racer {
+            name,
+            is_polite: false,
+            wrapper: String::new(),
+            program: program()?,
+            arguments,
+        }))
     }
 
     /// The command for one run, after the words of `way_in`. `run` is its home, and is emptied first.
