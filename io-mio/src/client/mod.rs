@@ -113,7 +113,8 @@ impl Client {
         loop {
             match batch.next(None) {
                 Some(Report::Sink(_, step)) => {
-                    if file.step(step)? {
+                    let is_whole = file.step(step)?;
+                    if is_whole {
                         file.commit(true)?;
                     }
                 }
