@@ -232,6 +232,16 @@ fn results_say_which_items_are_of_an_earlier_list() {
 }
 
 #[test]
+fn a_repeated_url_gives_its_items_once_in_either_format() {
+    let stage = Stage::new();
+    let site = stage.site().on("/a", ok("[1, 2]"));
+    stage.write("list.csv", format!("id,url\nx,{0}\ny,{0}\n", site.url("/a")));
+    stage.quick("fetch -i list.csv --items / --job job").run().exits(0);
+    assert_eq!(results(&stage, "job").says("which has their items: 1").text(), "1\n2\n");
+    assert_eq!(sheet(&stage, "job", &site, 3), ["id,url,value", "x,~/a,1", "x,~/a,2"]);
+}
+
+#[test]
 fn a_row_that_reads_as_a_comment_is_not_skipped_in_silence() {
     let stage = Stage::new();
     let site = stage.site();

@@ -45,6 +45,8 @@ pub struct Remarks {
     pub unlisted: u64,
     /// How many of the items, which come last, are of such requests.
     pub unlisted_items: u64,
+    /// How many rows have no items, since an earlier row has the same.
+    pub repeated_rows: u64,
     /// Whether the job's latest run has not come to the end of its list.
     pub is_cut: bool,
     /// How many rows or pages gave no items: they failed, lack the array, or are still to be fetched.
@@ -54,13 +56,16 @@ pub struct Remarks {
 impl Remarks {
     /// A sentence for each.
     pub fn lines(&self) -> Vec<String> {
-        let Self { unlisted, unlisted_items, is_cut, without_items } = *self;
+        let Self { unlisted, unlisted_items, repeated_rows, is_cut, without_items } = *self;
         let lines = [
             (unlisted > 0).then(|| {
                 format!("records left out, as the list no longer has their rows: {unlisted}; --format jsonl has them")
             }),
             (unlisted_items > 0).then(|| {
                 format!("items at the end whose URLs are no longer in the list: {unlisted_items}; to be rid of them, name a new --job")
+            }),
+            (repeated_rows > 0).then(|| {
+                format!("rows that ask for the same as an earlier one, which has their items: {repeated_rows}")
             }),
             is_cut.then(|| "the job has not read its list to the end; give its fetch again".into()),
             (without_items > 0).then(|| {
@@ -133,7 +138,6 @@ fn write_lines(
     let mut remarks = Remarks::default();
     each_result(job, &mut |found| match &source {
         None => out.write_all(labelled(found, &mut line)),
-        Some(_) if found.is_surplus => Ok(()),
         Some(source) => {
             let items = source.items(found, &mut remarks);
             if heading.is_some() && found.row.is_none() {
@@ -176,6 +180,7 @@ impl Source {
         }
     }
 
+    /// Each page gives them once, however many rows ask for it.
     fn items(&self, found: Finding<'_>, remarks: &mut Remarks) -> Items {
         #[derive(Deserialize)]
         struct Page {
@@ -190,6 +195,10 @@ impl Source {
             Page { repeat: true, .. } | Page { status: 204 | 404, .. } => Some(Items::default()),
             Page { body, .. } => Items::at(&body?, pointer),
         };
+        if found.is_surplus {
+            remarks.repeated_rows += u64::from(found.row.is_some() && !found.is_later_page);
+            return Items::default();
+        }
         let items = match self {
             Self::Field => items_in(found.record),
             Self::Body(pointer) => in_body(pointer),
