@@ -209,7 +209,8 @@ impl Config {
     /// defaults say that it is [idempotent](Settings::idempotent).
     #[doc(hidden)]
     pub fn may_repeat(&self, request: &crate::Request) -> bool {
-        request.method.is_idempotent() || self.setting(request, |of| of.idempotent) == Some(true)
+        let is_marked = || self.setting(request, |of| of.idempotent) == Some(true);
+        (request.method.is_idempotent() || is_marked()) && !request.scrolls
     }
 
     /// One setting of `request`: its own, else its host's, else that of the defaults.

@@ -90,6 +90,8 @@ pub struct Request {
     pub(crate) is_part: bool,
     /// Whether a streamed body that is cut may go on in another try.
     pub(crate) resumes: bool,
+    /// It moves a cursor on the server, and so is not safe to repeat, whatever its method and settings.
+    pub(crate) scrolls: bool,
 }
 
 hiding!(Request { url, headers, body, referrer; method, settings, reach, delivery, asks, flow });
@@ -170,6 +172,7 @@ impl Request {
             trail: None,
             is_part: false,
             resumes: true,
+            scrolls: false,
         }
     }
 

@@ -220,6 +220,7 @@ impl Fetch {
     pub fn is_repeatable(&self) -> bool {
         (self.method().is_idempotent() || self.settings.idempotent == Some(true))
             && !self.has_spent_upload()
+            && !self.request.scrolls
     }
 }
 

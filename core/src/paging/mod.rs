@@ -226,6 +226,12 @@ impl Paging {
     }
 }
 
+/// Whether a page is JSON with an array that is not empty.
+fn lists_anything(response: &Response) -> bool {
+    let has_members = |(_, array): &(_, &str)| !json::is_empty(array);
+    Json::parse(&response.text()).is_ok_and(|body| body.arrays(DEPTH).iter().any(has_members))
+}
+
 fn shown(pointer: &str) -> String {
     if pointer.is_empty() { "/".into() } else { format!("{pointer:.80}") }
 }

@@ -1,4 +1,7 @@
 //! The walk from page to page.
+//!
+//! A page that names itself is either the last, or one of a *scroll*: an API that keeps its place on
+//! the server, and gives new items each time that it is asked the same. Asking again tells which.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -8,10 +11,10 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use url::{Position, Url};
 
-use super::{Items, NextPage, Paging, params};
+use super::{Items, NextPage, Paging, lists_anything, params};
 use crate::door::{describes_body, is_harmless, may_inherit};
 use crate::request::invalid;
-use crate::{Credentials, Failure, Reach, Request, Response};
+use crate::{Credentials, Failure, FailureKind, Reach, Request, Response, Source};
 
 /// What makes a later page of the first.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,6 +24,15 @@ pub enum Target {
     Url(Url),
     /// Other parameters, with their values as JSON.
     Params(Vec<(String, String)>),
+    /// The same as the page before, which has named itself.
+    Again {
+        /// What that one named.
+        target: Box<Target>,
+        /// The number of this one.
+        page: u32,
+        /// Whether an answer to the same request may have been lost before.
+        is_in_doubt: bool,
+    },
 }
 
 /// What has been read in a page.
@@ -29,7 +41,7 @@ pub enum Target {
 pub struct Page {
     /// Its items, if [those are wanted](Paging::items). A repeat has none.
     pub items: Option<Items>,
-    /// Whether it has the same items as the page before, or as the first.
+    /// Whether it has the same items as the page before or as the first, and is taken for that page.
     pub is_repeat: bool,
     /// The page that follows it, or why that cannot be fetched.
     pub next: Result<Option<Target>, Failure>,
@@ -40,6 +52,23 @@ pub struct Page {
 /// Digests of the items of the first page that had any, of the latest, and of its last item.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Prints(Option<[u64; 3]>);
+
+impl Prints {
+    /// What they become with a page's `items`, unless there are none.
+    fn after(self, items: &Items) -> Option<Self> {
+        let (print, (_, last)) = items.print().zip(items.end_prints())?;
+        Some(Self(Some([self.0.map_or(print, |[first, ..]| first), print, last])))
+    }
+
+    fn latest(self) -> Option<u64> {
+        self.0.map(|[_, latest, _]| latest)
+    }
+
+    /// Whether the latest page of `later` is the first or the latest of these.
+    fn has_latest_of(self, later: Self) -> bool {
+        self.0.zip(later.latest()).is_some_and(|(own, print)| own[..2].contains(&print))
+    }
+}
 
 /// What follows a page.
 #[derive(Clone, Debug)]
@@ -68,13 +97,16 @@ pub struct Pager {
     page: u32,
     prints: Prints,
     seen: BTreeSet<[u8; 32]>,
+    /// Whether the server may have answered the present page before.
+    is_in_doubt: bool,
 }
 
 impl Pager {
     /// A walk that is at the page of `first`.
     pub fn new(first: Request, paging: Arc<Paging>) -> Self {
         let seen = BTreeSet::from([digest(&first.method, &first.url, &first.body)]);
-        Self { first, paging, target: None, page: 1, prints: Prints::default(), seen }
+        let prints = Prints::default();
+        Self { first, paging, target: None, page: 1, prints, seen, is_in_doubt: false }
     }
 
     /// The number of the present page, from 1.
@@ -92,48 +124,128 @@ impl Pager {
         self.prints
     }
 
+    /// Notes that the server may have given an earlier answer for the present page, which was lost.
+    pub fn doubt(&mut self) {
+        self.is_in_doubt = true;
+    }
+
     /// Reads the `response` to the present page.
     ///
     /// # Errors
     /// If it lacks the array of items.
     pub fn read(&self, response: &Response) -> Result<Page, Failure> {
         let (items, named) = self.paging.read(response)?;
-        let (print, earlier) = (items.as_ref().and_then(Items::print), self.prints.0);
-        let is_repeat = print.zip(earlier).is_some_and(|(it, earlier)| earlier[..2].contains(&it));
-        let ends = items.as_ref().and_then(Items::end_prints);
-        let prints = print
-            .zip(ends)
-            .map(|(it, (_, last))| [earlier.map_or(it, |[first, ..]| first), it, last]);
-        let overlaps = ends.zip(earlier).is_some_and(|((first, _), [.., last])| first == last);
-        let is_uncounted = |name| self.page == 2 && params::get(&self.first, name).is_none();
-        if let NextPage::Offset(name) = &self.paging.next
-            && overlaps
-            && !is_repeat
-            && is_uncounted(name)
-        {
-            let message = format!(
-                "page 2 begins with the last item of page 1, so {name} may count from 1; give its first value, as in {name}=1"
-            );
-            let items = self.paging.items.as_ref().map(|_| Items::default());
-            return Ok(Page { items, is_repeat, next: Err(invalid(message)), prints: self.prints });
-        }
-        let count = items.as_ref().map_or(0, Items::count);
-        let next = match &self.paging.next {
-            // Only a look at page 1 tells whether a page without a number was page 0.
-            NextPage::Number(name) if is_uncounted(name) => self.count_on(name, count.min(1)),
-            _ if is_repeat => Ok(None),
-            NextPage::Number(name) => self.count_on(name, count.min(1)),
-            NextPage::Offset(name) => self.count_on(name, count),
-            // Some APIs mark the end by giving back the cursor that they were sent.
-            _ => named.map(|next| next.filter(|next| print.is_some() || !self.is_at(next))),
+        let prints = items.as_ref().and_then(|items| self.prints.after(items));
+        let is_repeat = prints.is_some_and(|prints| self.prints.has_latest_of(prints));
+        let (is_kept, is_repeat, next) = match &self.paging.next {
+            NextPage::Offset(name) if !is_repeat && self.overlaps(name, items.as_ref()) => {
+                let message = format!(
+                    "page 2 begins with the last item of page 1, so {name} may count from 1; give its first value, as in {name}=1"
+                );
+                (false, false, Err(invalid(message)))
+            }
+            NextPage::Number(name) | NextPage::Offset(name) => {
+                let count = items.as_ref().map_or(0, Items::count);
+                (!is_repeat, is_repeat, self.counted(name, count, is_repeat))
+            }
+            _ => {
+                // The server's own last page may look like another.
+                let is_repeat = is_repeat && (self.is_again() || !matches!(named, Ok(None)));
+                (!is_repeat, is_repeat, self.named(named, response, prints, is_repeat))
+            }
         };
         let items = items.filter(|_| self.paging.items.is_some());
-        let items = items.map(|items| if is_repeat { Items::default() } else { items });
-        Ok(Page { items, is_repeat, next, prints: Prints(prints.or(earlier)) })
+        let items = items.map(|items| if is_kept { items } else { Items::default() });
+        Ok(Page { items, is_repeat, next, prints: prints.unwrap_or(self.prints) })
     }
 
-    fn is_at(&self, target: &Target) -> bool {
-        self.paging.items.is_some() && self.target.as_ref() == Some(target)
+    /// Whether this is page 2, and the first had no value for the parameter `name`.
+    fn is_uncounted(&self, name: &str) -> bool {
+        self.page == 2 && params::get(&self.first, name).is_none()
+    }
+
+    fn overlaps(&self, name: &str, items: Option<&Items>) -> bool {
+        let ends = || items.and_then(Items::end_prints).zip(self.prints.0);
+        self.is_uncounted(name) && ends().is_some_and(|((first, _), [.., last])| first == last)
+    }
+
+    /// What follows a page of `count` items, where the parameter `name` is counted.
+    fn counted(&self, name: &str, count: u64, is_repeat: bool) -> Result<Option<Target>, Failure> {
+        let is_number = matches!(self.paging.next, NextPage::Number(_));
+        // Only a look at page 1 tells whether a page without a number was page 0.
+        if !is_repeat || is_number && self.is_uncounted(name) {
+            self.count_on(name, if is_number { count.min(1) } else { count })
+        } else if self.prints.0.is_some_and(|[first, latest, _]| first == latest) {
+            Err(invalid(format!(
+                "it repeats page 1, so the server ignores {name} or has no other page; check that name"
+            )))
+        } else {
+            Ok(None)
+        }
+    }
+
+    fn is_again(&self) -> bool {
+        matches!(self.target, Some(Target::Again { .. }))
+    }
+
+    /// What follows a page that has `named` the next. It has `prints` if it is known to have items.
+    fn named(
+        &self,
+        named: Result<Option<Target>, Failure>,
+        response: &Response,
+        prints: Option<Prints>,
+        is_repeat: bool,
+    ) -> Result<Option<Target>, Failure> {
+        let is_cached = response.source != Source::Network;
+        if let Some(Target::Again { is_in_doubt, .. }) = self.target {
+            if is_cached {
+                let message = "the page before names itself, and only its server can say whether \
+                               there is more; leave out --cache only";
+                return Err(Failure::new(FailureKind::CacheMiss, message));
+            } else if prints.is_some_and(|prints| prints.latest() == self.prints.latest()) {
+                return Ok(None);
+            } else if is_in_doubt {
+                return Err(invalid(
+                    "the server gives other items each time for one cursor, and an answer may have \
+                     been lost; start again, with --cache off and a new --job in a folder or none",
+                ));
+            }
+        }
+        let Some(next) = named? else { return Ok(None) };
+        if is_repeat {
+            Err(invalid(
+                "it has the items of an earlier page, yet names another: the server may have \
+                 ignored or forgotten the cursor; check --next-param, or leave out --items to go on",
+            ))
+        } else if !self.is_at(&next, response) {
+            Ok(Some(next))
+        } else if prints.is_some() {
+            let is_in_doubt = !self.is_again() && (self.is_in_doubt || is_cached);
+            Ok(Some(Target::Again { target: next.into(), page: self.page + 1, is_in_doubt }))
+        } else if self.paging.items.is_some() {
+            // Some APIs mark the end by giving back the cursor that they were sent.
+            Ok(None)
+        } else if lists_anything(response) {
+            Err(invalid("it names itself; give --items, which tells a scroll from a last page"))
+        } else {
+            Ok(Some(next))
+        }
+    }
+
+    /// Whether `target` makes the present page, which has had this `response`.
+    fn is_at(&self, target: &Target, response: &Response) -> bool {
+        let present = match &self.target {
+            Some(Target::Again { target, .. }) => Some(&**target),
+            other => other.as_ref(),
+        };
+        match (target, present) {
+            (Target::Url(url), _) if place(url) == place(&response.url) => true,
+            (_, Some(present)) => present == target,
+            (_, None) => {
+                let Request { method, url, body, .. } = self.request(target, response.reach);
+                self.seen.contains(&digest(&method, &url, &body))
+            }
+        }
     }
 
     /// The page at which the parameter `name` is higher by `step`, unless that is 0.
@@ -157,12 +269,15 @@ impl Pager {
         if matches!(next, Target::Url(_)) {
             self.seen.insert(digest(&Method::GET, url, &[]));
         }
-        if !self.seen.insert(digest(&request.method, &request.url, &request.body)) {
+        if !self.seen.insert(digest(&request.method, &request.url, &request.body))
+            && !request.scrolls
+        {
             return Next::Circle;
         } else if self.page >= self.paging.most_pages() {
             return Next::Limit;
         }
         (self.page, self.target, self.prints) = (self.page + 1, Some(next), prints);
+        self.is_in_doubt = false;
         Next::Page(Box::new(request))
     }
 
@@ -177,6 +292,9 @@ impl Pager {
         let (first, mut request) = (&self.first, self.first.clone());
         let (mut is_trusted, mut keeps_body) = (true, true);
         match target {
+            Target::Again { target, .. } => {
+                return Request { scrolls: true, ..self.request(target, reach) };
+            }
             Target::Params(params) => {
                 params.iter().for_each(|(name, value)| params::set(&mut request, name, value));
             }
@@ -201,8 +319,13 @@ impl Pager {
     }
 }
 
+/// All of a URL but its login and its fragment.
+fn place(url: &Url) -> (&str, &str) {
+    (url.scheme(), &url[Position::BeforeHost..Position::AfterQuery])
+}
+
 fn digest(method: &Method, url: &Url, body: &[u8]) -> [u8; 32] {
-    let place = &url[Position::BeforeHost..Position::AfterQuery];
-    let head = Sha256::new_with_prefix(format!("{method} {} {place} ", url.scheme()));
+    let (scheme, rest) = place(url);
+    let head = Sha256::new_with_prefix(format!("{method} {scheme} {rest} "));
     head.chain_update(body).finalize().into()
 }

@@ -18,7 +18,8 @@ fn answer(status: u16, body: impl Into<Vec<u8>>) -> Response {
     Response::new(url, status.unwrap(), HeaderMap::new(), body.into().into())
 }
 
-/// The requests that follow `first` while the server gives these `bodies`, and all the items.
+/// The requests that follow `first` while the server gives these `bodies`, and all the items. Those
+/// end in "failure" if the walk does.
 fn walk(first: Request, paging: impl Into<Paging>, bodies: &[&str]) -> (Vec<Request>, String) {
     let mut pager = Pager::new(first, Arc::new(paging.into()));
     let (mut requests, mut items) = (Vec::new(), String::new());
@@ -26,7 +27,8 @@ fn walk(first: Request, paging: impl Into<Paging>, bodies: &[&str]) -> (Vec<Requ
         let response = answer(200, *body);
         let page = pager.read(&response).unwrap();
         items += page.items.unwrap_or_default().as_lines();
-        match pager.turn(&response.url, page.next.unwrap(), response.reach, page.prints) {
+        let Ok(next) = page.next else { return (requests, items + "failure") };
+        match pager.turn(&response.url, next, response.reach, page.prints) {
             Next::Page(request) => requests.push(*request),
             _ => break,
         }
@@ -145,6 +147,41 @@ fn a_repeat_of_the_page_before_or_of_the_first_is_the_end() {
     }
     let pages = [r#"{"a": [], "next": 1}"#, r#"{"a": [], "next": 2}"#, r#"{"a": [7, 7]}"#];
     assert_eq!(walk(search(), cursor("/next", "c").items("/a"), &pages).1, "7\n7\n");
+}
+
+/// The items of a walk by a cursor through `pages`, each of which is its items and its cursor.
+fn by_cursor(pages: &[(&str, &str)]) -> String {
+    let body = |(items, next): &(_, _)| format!(r#"{{"a": [{items}], "next": "{next}"}}"#);
+    let bodies = Vec::from_iter(pages.iter().map(body));
+    let bodies = Vec::from_iter(bodies.iter().map(String::as_str));
+    walk(search(), cursor("/next", "c").items("/a"), &bodies).1.replace('\n', " ")
+}
+
+#[test]
+fn a_page_that_names_itself_is_asked_for_until_it_brings_nothing_new() {
+    for last in [("", "x"), ("4", "x"), ("", "")] {
+        let pages = [("1", "x"), ("2", "x"), ("3", "x"), ("4", "x"), last, ("9", "")];
+        assert_eq!(by_cursor(&pages), "1 2 3 4 ");
+    }
+    assert_eq!(by_cursor(&[("1", "x"), ("2", "x"), ("2", "x"), ("9", "")]), "1 2 ");
+    let pages = [r#"{"a": [1], "next": "x"}"#, r#"{"a": [2], "next": "x"}"#];
+    let (requests, _) = walk(search(), cursor("/next", "c").items("/a"), &pages);
+    assert_eq!(Vec::from_iter(requests.iter().map(|it| it.scrolls)), [false, true]);
+    // Without the items, only a page that lists nothing is known to be the last.
+    assert_eq!(walk(search(), cursor("/next", "c"), &pages).1, "failure");
+    assert_eq!(
+        walk(search(), cursor("/next", "c"), &[pages[0], r#"{"a": [], "next": "x"}"#]).1,
+        ""
+    );
+}
+
+#[test]
+fn a_repeat_that_may_hide_further_items_is_a_failure() {
+    assert_eq!(by_cursor(&[("1", "x"), ("2", "y"), ("1", "z"), ("3", "")]), "1 2 failure");
+    assert_eq!(by_cursor(&[("1", "x"), ("1", "x")]), "1 failure");
+    assert_eq!(by_cursor(&[("1", "x"), ("2", "x"), ("1", "x")]), "1 2 failure");
+    assert_eq!(by_cursor(&[("1", "x"), ("2", "y"), ("1", "")]), "1 2 1 ");
+    assert_eq!(walk(search(), NextPage::Number("n".into()).items(""), &["[1]"; 3]).1, "1\nfailure");
 }
 
 #[test]

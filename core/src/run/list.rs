@@ -330,6 +330,8 @@ impl<R: Reader> List<R> {
             work.tasks.extend(wanted.path.map(|path| Task::Reserve(wanted.request, path)));
             work.tasks.extend(settled);
             let Some(next) = pages.turn(lead, chain, work)? else { return Ok(()) };
+            // The run that read this page may have asked for the next.
+            chain.doubt();
             (wanted, key) = next;
         }
         if work.is_stopping() {
@@ -476,7 +478,7 @@ impl<R: Reader> Source for List<R> {
 
     fn finished(
         &mut self,
-        Open { mut label, key, chain }: Self::Note,
+        Open { mut label, key, mut chain }: Self::Note,
         (mut outcome, saved): (Outcome, Saved),
         work: &mut Work<Self>,
     ) -> io::Result<()> {
@@ -501,7 +503,7 @@ impl<R: Reader> Source for List<R> {
             label = Label { id, url, row, ..label };
         }
         let page = chain.as_ref().map(|chain| chain.page());
-        let pages = self.pages.as_mut().zip(chain.as_ref());
+        let pages = self.pages.as_mut().zip(chain.as_mut());
         let (lead, items) =
             pages.map(|(it, chain)| it.read(chain, &mut outcome, &work.config)).unzip();
         let is_repeat = lead.as_ref().is_some_and(|lead| lead.is_repeat);

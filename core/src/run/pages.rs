@@ -10,6 +10,7 @@ use url::Url;
 
 use super::work::{Work, damaged};
 use super::{Key, Label, Need, Source, Task, Wanted};
+use crate::cache::Mode;
 use crate::paging::{Items, Next, NextPage, Pager, Paging, Prints, Search, Target};
 use crate::{Config, Failure, FailureKind, Outcome, Reach, Request};
 
@@ -117,13 +118,15 @@ impl Pages {
     ) -> Keyed<P> {
         self.search.found();
         let request = chain.pager.jump(number, target, chain.reach(reach, config), prints);
-        chain.wanted(request)
+        // A worker that has died may have had it.
+        chain.doubt();
+        chain.wanted(request, config)
     }
 
     /// Reads the present page of `chain`. One that lacks its items becomes a failure, which leads nowhere.
     pub fn read<P>(
         &mut self,
-        chain: &Chain<P>,
+        chain: &mut Chain<P>,
         outcome: &mut Outcome,
         config: &Config,
     ) -> (Lead, Option<Items>) {
@@ -136,6 +139,9 @@ impl Pages {
             is_repeat: false,
             is_later: chain.page() > 1,
         };
+        if outcome.tries > 1 {
+            chain.doubt();
+        }
         let response = match &mut outcome.result {
             Ok(response) => response,
             Err(failure) => {
@@ -147,7 +153,8 @@ impl Pages {
             Ok(page) => page,
             Err(mut failure) => {
                 failure.response = Some(response.clone().into());
-                outcome.may_have_acted = !config.may_repeat(&chain.first.request);
+                let scrolls = matches!(chain.pager.target(), Some(Target::Again { .. }));
+                outcome.may_have_acted = scrolls || !config.may_repeat(&chain.first.request);
                 outcome.result = Err(failure);
                 return (lead, None);
             }
@@ -192,16 +199,15 @@ impl Pages {
         let (page, reach) = (chain.page(), chain.reach(lead.reach, &work.config));
         let turned = lead.next.map(|next| chain.pager.turn(&lead.page, next, reach, lead.prints));
         let warning = match turned {
-            Ok(Next::Page(request)) => return Ok(Some(chain.wanted(*request))),
+            Ok(Next::Page(request)) => return Ok(Some(chain.wanted(*request, &work.config))),
             Ok(Next::Circle) => "its next page leads back to an earlier one; ending here".into(),
             Ok(Next::Limit) if self.paging.max_pages.is_none() => {
                 work.summary.left += 1;
                 format!("this is page {page}, and there are more; raise --max-pages")
             }
-            Ok(Next::End) if lead.is_repeat => format!(
-                "page {page} repeats an earlier one; ending here. If there should be more, \
-                 the server ignores the way in which they are asked for"
-            ),
+            Ok(Next::End) if lead.is_repeat => {
+                format!("page {page} repeats an earlier one; ending here")
+            }
             Ok(Next::Limit | Next::End) => return Ok(None),
             Err((kind, message)) => {
                 let failure =
@@ -224,6 +230,11 @@ impl<P> Chain<P> {
         self.first_key
     }
 
+    /// See [`Pager::doubt`].
+    pub fn doubt(&mut self) {
+        self.pager.doubt();
+    }
+
     pub fn entry(&self) -> &[u8] {
         &self.entry
     }
@@ -243,10 +254,14 @@ impl<P> Chain<P> {
     }
 
     /// The present page, which is not the first.
-    fn wanted(&mut self, request: Request) -> Keyed<P>
+    fn wanted(&mut self, mut request: Request, config: &Config) -> Keyed<P>
     where
         P: Clone,
     {
+        // The cache would answer with the page before.
+        if request.scrolls && config.setting(&request, |of| of.cache) != Some(Mode::Only) {
+            Arc::make_mut(request.settings.get_or_insert_default()).cache = Some(Mode::Off);
+        }
         (self.label.url, self.label.method) = (request.url.to_string(), request.method.clone());
         let path = self.first.path.as_deref().map(|first| numbered(first, self.page()));
         let key = self.first_key.zip(self.pager.target()).map(|(first, it)| key_of(first, it));
@@ -262,6 +277,7 @@ fn key_of(first: Key, target: &Target) -> Key {
             let words = params.iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]);
             Key::of([&first.0[..]].into_iter().chain(words))
         }
+        Target::Again { page, .. } => Key::of([&first.0[..], &page.to_le_bytes()]),
     }
 }
 

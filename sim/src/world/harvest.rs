@@ -31,6 +31,8 @@ fn harvest(rng: &mut Rng) -> (Work, Vec<Due>) {
         }
         let (host, end, items) =
             (pick(rng, &HOSTS), pick(rng, &["empty", "gone", "stuck"]), rng.u32(1..=20));
+        // One page that comes again and again is a failure.
+        let items = if end == "stuck" { items.max(ITEMS_A_PAGE + 1) } else { items };
         let api = format!("http://{host}/items/{items}/{end}/{number}");
         let (id, pages) = (number.to_string(), items.div_ceil(ITEMS_A_PAGE));
         let query = |page: u32| match param {

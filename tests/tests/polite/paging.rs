@@ -171,9 +171,43 @@ fn a_server_that_ignores_the_parameter_is_noticed() {
     let stage = Stage::new();
     let site = stage.site().on("*", ok("[1, 2]"));
     let fetch = || stage.fetch([site.url("/?p=1")]).flags("--page-param p");
-    let run = fetch().flags("--items /").run().exits(0).says("page 2 repeats");
+    let run = fetch().flags("--items /").run().exits(1).says("the server ignores p");
     assert_eq!((run.text(), site.pages().len()), ("1\n2\n", 2));
-    assert_eq!(fetch().run().exits(0).records()[1]["repeat"], true);
+    assert_eq!(fetch().run().exits(1).records()[1]["repeat"], true);
+}
+
+/// A page of a scroll, whose cursor is always the same.
+fn scrolled(items: &[u32]) -> Reply {
+    ok(json!({"a": items, "next": "x"}).to_string())
+}
+
+const SCROLL: &str = "--next-pointer /next --next-param c --items /a";
+
+#[test]
+fn a_scroll_gives_every_item_and_never_takes_the_cache_for_its_end() {
+    let stage = Stage::new();
+    for flags in ["", "--job job", "--cache use"] {
+        let site = stage.site().on("/0", scrolled(&[1]));
+        let site = site.in_turn("/0?c=x", [&[2][..], &[3], &[4], &[]].map(scrolled));
+        let fetch = || stage.fetch(site.urls(1)).flags(SCROLL);
+        assert_eq!(fetch().flags(flags).run().exits(0).text(), "1\n2\n3\n4\n", "{flags}");
+        if flags == "--cache use" {
+            fetch().flags(flags).run().exits(1).says("an answer may have been lost");
+            fetch().flags("--cache only").run().exits(1).says("only its server can say");
+        }
+    }
+    assert_eq!(stage.read("job/results.jsonl"), "1\n2\n3\n4\n");
+}
+
+#[test]
+fn a_scroll_that_has_lost_an_answer_fails() {
+    let stage = Stage::new();
+    for lost in [0, 1] {
+        let mut answers = [&[2][..], &[3], &[4], &[]].map(|items| Answer::from(scrolled(items)));
+        answers[lost] = Answer::default().hang_up();
+        let site = stage.site().on("/0", scrolled(&[1])).in_turn("/0?c=x", answers);
+        stage.fetch(site.urls(1)).flags(SCROLL).flags("--no-keep-alive").run().exits(1);
+    }
 }
 
 #[test]
