@@ -120,7 +120,7 @@ pub(super) fn compare<S: Source>(
     if let Some(note) = &watched.note {
         let (key, note) = (key_in_job(page_key(key)), &serde_json::to_vec(note)?);
         let change = Change { key, state: State::Done, note, record: &[] };
-        work.journal.lock().finish(change, Place { site: "", depth: 0 })?;
+        work.journal.lock().finish(change, Place::NOWHERE)?;
     }
     Ok(watched)
 }
@@ -156,7 +156,7 @@ impl Crawling {
                 // A body that is too large to be seen first goes straight to its file.
                 let is_large = matches!(request.delivery, Delivery::File { .. });
                 let need = if is_large { Need::Nothing } else { Need::ReadFirst };
-                work.start(request, (None, false, None), need, (), id);
+                work.start(request, (None, None), need, (), id);
             }
             crawl::Task::Rules(id, mut request) => {
                 let id = work.open(&mut request, id);
@@ -230,7 +230,7 @@ impl Crawling {
         let unsaved = std::mem::take(&mut *self.unsaved.lock());
         unsaved.iter().try_for_each(|(&key, note)| {
             let change = Change { key, state: State::Done, note, record: &[] };
-            work.journal.lock().finish(change, Place { site: "", depth: 0 })
+            work.journal.lock().finish(change, Place::NOWHERE)
         })
     }
 }

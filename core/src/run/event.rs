@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use url::Url;
 
-use super::{Key, Label, Saved, Source, Tally};
+use super::{Folder, Key, Label, Saved, Source, Tally};
 use crate::{Failure, Flow, Moment, Outcome, Report, Request, RequestId};
 
 /// Makes the record of a request that has no [`Outcome`], given whether it may have been sent.
@@ -30,6 +30,8 @@ pub struct Options {
     pub tells_settled: bool,
     /// What a failure does to the run.
     pub on_failure: OnFailure,
+    /// Where the files are that a list names. By default it is the working folder, at an unknown place.
+    pub folder: Folder,
     /// For the records that the run must make itself. By default they are the failure's message.
     pub recorder: Recorder,
 }
@@ -43,6 +45,7 @@ impl Default for Options {
             retry_failed: false,
             tells_settled: false,
             on_failure: OnFailure::GoOn,
+            folder: Folder::Working(PathBuf::new()),
             recorder: |label, failure, _| format!("{}: {failure}\n", label.url).into_bytes(),
         }
     }
@@ -98,8 +101,6 @@ pub enum Task<S: Source> {
     Deliver(Label, S::Ended),
     /// A failure that has no [`Outcome`], and of which the job knows already.
     Refused(Box<Refused>),
-    /// This path is this request's, which may not be started in this run: let no other be saved there.
-    Reserve(Request, PathBuf),
     /// The journal has this entry's [record](super::Run::record), under another label: it repeats an
     /// entry, or see [`Options::tells_settled`]. The label of a later page may lack its URL.
     Settled(Key, Label),
@@ -119,10 +120,8 @@ pub struct Start<P> {
     pub id: RequestId,
     /// The request, whose [`delivery`](Request::delivery) the driver may change.
     pub request: Request,
-    /// The file that it names for its body.
+    /// The file that it names for its body, which no other request has.
     pub path: Option<PathBuf>,
-    /// Whether it is a table's [row](super::Wanted::is_row), whose `path` may never have been meant for us.
-    pub is_row: bool,
     /// Its number among the pages of its entry, from 1, if pages are followed.
     pub page: Option<u32>,
     /// What the run needs of its body.

@@ -38,6 +38,11 @@ pub struct Place<'a> {
     pub depth: u32,
 }
 
+impl Place<'_> {
+    /// For a note, or a request that was [taken](Journal::take).
+    pub const NOWHERE: Self = Self { site: "", depth: 0 };
+}
+
 /// The store of a [`Run`](super::Run).
 ///
 /// Changes become durable in the order in which they were made, each whole or not at all. A crash may
@@ -118,7 +123,7 @@ pub trait Journal: Send {
     /// unless it is finished. False if another worker has. It may be sent after [`sync`](Self::sync).
     fn claim_act(&mut self, key: Key, record: &[u8]) -> io::Result<bool> {
         let change = Change { key, state: State::Acting, note: &[], record };
-        self.finish(change, Place { site: "", depth: 0 }).map(|()| true)
+        self.finish(change, Place::NOWHERE).map(|()| true)
     }
 
     /// Returns once every claim so far would outlast a power cut. A journal for others has then told
@@ -150,7 +155,7 @@ pub trait Journal: Send {
         }
         let is_news = self.entry(key)?.is_none_or(|entry| entry.state != State::Refused);
         let change = Change { key, state: State::Refused, note: &[], record };
-        self.finish(change, Place { site: "", depth: 0 }).map(|()| is_news)
+        self.finish(change, Place::NOWHERE).map(|()| is_news)
     }
 
     /// The first URL that had this content. If there is none, `url` becomes it.
@@ -160,7 +165,22 @@ pub trait Journal: Send {
             return Ok(String::from_utf8_lossy(&first.note).into_owned());
         }
         let change = Change { key, state: State::Done, note: url.as_bytes(), record: &[] };
-        self.finish(change, Place { site: "", depth: 0 }).map(|()| url.to_owned())
+        self.finish(change, Place::NOWHERE).map(|()| url.to_owned())
+    }
+
+    /// What was last [noted](Self::note_file) of a file that a list names; empty if nothing was.
+    fn file(&mut self, file: Key) -> io::Result<Vec<u8>> {
+        let entry = if self.keeping() == Keeping::Nothing { None } else { self.entry(file)? };
+        Ok(entry.map(|entry| entry.note).unwrap_or_default())
+    }
+
+    /// Notes whose a file is, no later than what is finished after this.
+    fn note_file(&mut self, file: Key, note: &[u8]) -> io::Result<()> {
+        if self.keeping() == Keeping::Nothing {
+            return Ok(());
+        }
+        let change = Change { key: file, state: State::Done, note, record: &[] };
+        self.finish(change, Place::NOWHERE)
     }
 
     /// Notes that `site` has asked to be left alone `until` then. Of two holds, the longer stands.

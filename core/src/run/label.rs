@@ -71,23 +71,36 @@ impl<P> Wanted<P> {
     /// its path.
     pub fn key(&self, in_first_format: bool) -> Key {
         let Self { request, label, path, is_row, .. } = self;
-        let url = &request.url;
         let id = match &label.id {
             Id::Json(id) if in_first_format || !is_row => id,
             _ => "",
         };
         let path = path.as_ref().filter(|_| !(in_first_format && *is_row));
+        let path = path.as_ref().map_or(&[][..], |path| path.as_os_str().as_encoded_bytes());
+        Key::of_request(request, id, path)
+    }
+}
+
+impl Key {
+    pub(super) fn of_request(request: &Request, id: &str, path: &[u8]) -> Self {
+        let url = &request.url;
         let user = request.credentials.as_ref().map_or(url.username(), |login| &login.user);
         let place = &url[Position::BeforeHost..Position::AfterQuery];
         let texts = [request.method.as_str(), url.scheme(), user, place, id].map(str::as_bytes);
-        let path = path.as_ref().map_or(&[][..], |path| path.as_os_str().as_encoded_bytes());
         // Whether a request has a type of its own depends on the run's headers.
         let mut headers =
             Vec::from_iter(request.headers.iter().filter(|own| own.0 != CONTENT_TYPE));
         headers.sort_by_key(|(name, _)| name.as_str());
         let headers =
             headers.into_iter().flat_map(|(name, value)| [name.as_ref(), value.as_bytes()]);
-        Key::of(texts.into_iter().chain([path, &request.body]).chain(headers))
+        Self::of(texts.into_iter().chain([path, &request.body]).chain(headers))
+    }
+
+    /// The same for the `url` of a [glance](super::Reader::glance).
+    pub(super) fn of_get(url: &str) -> Self {
+        let (scheme, place) = url.split_at(url.bytes().position(|it| it == b':').unwrap_or(0));
+        let place = place.strip_prefix("://").unwrap_or(place);
+        Self::of(["GET", scheme, "", place, "", "", ""].map(str::as_bytes))
     }
 }
 
@@ -112,4 +125,16 @@ pub struct Missing {
     pub kind: FailureKind,
     /// Its cause.
     pub message: String,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_glance_gives_the_key_that_reading_gives() {
+        let url = "https://a.test:8443/b://c?d=1";
+        let wanted = Wanted::new(Request::get(url).unwrap(), Label::default(), ());
+        assert_eq!(Key::of_get(url), wanted.key(false));
+    }
 }

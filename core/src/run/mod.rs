@@ -48,7 +48,7 @@ pub use self::event::{
 use self::feeder::{Feeder, Step};
 pub use self::journal::{Item, Journal, Keeping, MemoryJournal, Place};
 pub use self::label::{Id, Label, Missing, Refusal, Saved, Wanted};
-pub use self::list::{Fetched, List, Listed, Reader};
+pub use self::list::{Fetched, Folder, List, Listed, Reader};
 pub use self::results::{Finding, Found, Stored, each_result};
 pub use self::rows::{Column, Heading, Role, Row, Rows};
 use self::work::{Kept, Prospect, Work};

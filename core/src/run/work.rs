@@ -127,13 +127,13 @@ impl<S: Source> Work<S> {
     pub(super) fn start(
         &mut self,
         mut request: Request,
-        (path, is_row, page): (Option<PathBuf>, bool, Option<u32>),
+        (path, page): (Option<PathBuf>, Option<u32>),
         need: Need,
         policy: S::Policy,
         note: S::Note,
     ) {
         let id = self.open(&mut request, note);
-        self.tasks.push_back(Task::Start(Start { id, request, path, is_row, page, need, policy }));
+        self.tasks.push_back(Task::Start(Start { id, request, path, page, need, policy }));
     }
 
     pub(super) fn stop(&mut self, cause: Stop) {

@@ -273,6 +273,8 @@ impl Run {
         where
             Runner<S>: Send,
         {
+            // A record that comes again from the journal must have the same `text`.
+            let runner = runner.with_error_bodies();
             let output = Mutex::new(runner.output_for_records());
             let recorder: Recorder<S::Ended> =
                 Arc::new(move |label, ended, out| S::record(label, ended, &lock(&output), out));

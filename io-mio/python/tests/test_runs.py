@@ -64,6 +64,13 @@ def test_a_rerun_gives_the_whole_result_and_fetches_only_the_rest(site, client):
     assert sorted(a.paths) == ["/0", "/1", "/2", "/2", "/new"]
 
 
+def test_the_body_of_an_error_comes_again_from_the_job(site, client):
+    a = site({"*": reply(404, body=b"no such owl")})
+    for _ in range(2):
+        assert [record.text for record in client().fetch_all([a.url()], job="job")] == ["no such owl"]
+    assert len(a.pages) == 1
+
+
 def test_a_job_that_is_left_halfway_is_free_and_sends_no_post_twice(site, client):
     a, door = site({"*": echo}), client(pause=0.02)
     posts = [{"url": a.url(), "body": str(number)} for number in range(8)]

@@ -20,13 +20,14 @@ mod ended;
 mod list;
 mod setup;
 
+use std::env;
 use std::io::{self, Write};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use foldhash::HashMap;
 use politeness::run::{
-    Event, Id, Keeping, Label, Need, Paging, Refused, Run, Source, Start, Summary, Task,
+    Event, Folder, Id, Keeping, Label, Need, Paging, Refused, Run, Source, Start, Summary, Task,
 };
 use politeness::{Config, Failure, Moment, Report, RequestId};
 use url::Url;
@@ -132,6 +133,7 @@ impl<S: Driven> Runner<S> {
         let batch = client.batch();
         let mut options = batch.run_options();
         options.recorder = record::without_outcome;
+        options.folder = Folder::Working(env::current_dir().unwrap_or_default());
         Self {
             run: Run::new(source, &config, options),
             batch,
@@ -188,10 +190,9 @@ impl<S: Driven> Runner<S> {
     }
 
     fn start(&mut self, start: Start<S::Policy>) -> io::Result<()> {
-        let Start { id, mut request, path, is_row, page, need, policy, .. } = start;
+        let Start { id, mut request, path, page, need, policy, .. } = start;
         let need = if self.browser.is_some() && need == Need::Nothing { Need::Read } else { need };
-        let spared = path.iter().filter(|_| is_row).try_for_each(|it| self.output.spare(it));
-        match spared.and_then(|()| self.output.destination(&mut request, path.as_deref(), need)) {
+        match self.output.destination(&mut request, path.as_deref(), need) {
             Ok(destination) => {
                 let api_page = self.paging.clone().map(|paging| (paging, page == Some(1)));
                 let mut policy = S::policy(policy);
@@ -263,7 +264,6 @@ impl<S: Driven> Runner<S> {
                     return Ok(Step::Ended(label, ended));
                 }
                 Task::Refused(refused) => return Ok(Step::Refused(refused)),
-
                 Task::Settled(key, label) => {
                     let mut record = Vec::new();
                     record::relabel(
@@ -276,7 +276,6 @@ impl<S: Driven> Runner<S> {
                         return Ok(Step::Settled(record));
                     }
                 }
-                Task::Reserve(request, path) => drop(self.output.claim(&path, &request)),
                 Task::Warn(page, warning) => return Ok(Step::Warning(page, warning)),
                 Task::Wait(until) => {
                     self.wake_at = until;

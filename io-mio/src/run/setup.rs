@@ -1,12 +1,12 @@
 //! What a run is given before it begins.
 
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{self, Path};
 use std::sync::Arc;
 use std::{env, fs};
 
 use politeness::crawl::Earlier;
-use politeness::run::OnFailure;
+use politeness::run::{Folder, OnFailure};
 
 use super::{Browser, Driven, Runner};
 use crate::Session;
@@ -68,6 +68,7 @@ impl<S: Driven> Runner<S> {
     pub fn save_to(mut self, folder: impl AsRef<Path>) -> io::Result<Self> {
         let folder = folder.as_ref();
         fs::create_dir_all(folder).map_err(|it| Error::unusable("--output-dir", folder, it))?;
+        self.run.options_mut().folder = Folder::Named(path::absolute(folder.join("."))?);
         self.output.folder = Some(folder.to_owned());
         Ok(self)
     }
@@ -101,6 +102,13 @@ impl<S: Driven> Runner<S> {
     #[doc(hidden)]
     pub fn without_archived_bodies(mut self) -> Self {
         self.output.no_body |= self.output.archive.is_some();
+        self
+    }
+
+    /// Has records keep the bodies of errors, for a caller that can read those in their responses.
+    #[doc(hidden)]
+    pub fn with_error_bodies(mut self) -> Self {
+        self.output.error_bodies = true;
         self
     }
 
@@ -170,7 +178,6 @@ impl<S: Driven> Runner<S> {
 
     fn check_job_for(&mut self, folder: Option<&Path>, archive: Option<&Path>) -> io::Result<()> {
         let Some(job) = self.unchecked.take() else { return Ok(()) };
-
         let checked = job.check(folder, archive, self.output.no_body, self.mixed_output);
         if checked.is_err() && matches!(job, OpenJob::Redis { .. }) {
             // Or the next worker would take this one for company.

@@ -196,10 +196,7 @@ impl Journal for OnDisk {
         if self.entry(key)?.is_some_and(|kept| kept.note.starts_with(block)) {
             return Ok(());
         }
-        self.finish(
-            Change { key, state: State::Done, note: block, record: &[] },
-            Place { site: "", depth: 0 },
-        )
+        self.finish(Change { key, state: State::Done, note: block, record: &[] }, Place::NOWHERE)
     }
 
     fn sync(&mut self) -> io::Result<()> {

@@ -222,6 +222,36 @@ fn a_path_column_replaces_a_file_only_in_a_folder_that_was_named() {
 }
 
 #[test]
+fn a_later_list_cannot_give_a_saved_file_to_another_url() {
+    with_each_job(|stage, job| {
+        let site = stage.site().with("*", |hit| ok(hit.path.clone())).on("/gone", status(404));
+        let whole = stage.path("out/f").display().to_string();
+        // A failure has saved nothing, so its URL can be mended.
+        for (url, path) in [("/gone", "f"), ("/a", "f"), ("/b", "./f"), ("/c", &whole)] {
+            stage.write("list.csv", format!("url,path\n{},{path}\n", site.url(url)));
+            let run = stage.quick("fetch -i list.csv --output-dir out --job").flags(job).run();
+            assert_eq!(run.err.contains("the job has saved another request"), path != "f");
+        }
+        assert_eq!(
+            (site.paths(), &*stage.read("out/f")),
+            (vec!["/a".into(), "/gone".into()], "/a")
+        );
+    });
+}
+
+#[test]
+fn a_job_replaces_the_file_that_it_has_begun_in_the_working_folder() {
+    let stage = Stage::new();
+    let site = stage.site().in_turn("/a", [status(404), ok("whole")]);
+    stage.write("list.csv", format!("url,path\n{},f\n", site.url("/a")));
+    stage.quick("fetch -i list.csv --job job").run().exits(1);
+    // As a run leaves it that is killed before its next commit.
+    stage.write("f", "");
+    stage.quick("fetch -i list.csv --job job --retry-failed").run().exits(0);
+    assert_eq!(stage.read("f"), "whole");
+}
+
+#[test]
 fn results_say_which_items_are_of_an_earlier_list() {
     let stage = Stage::new();
     let site = stage.site().on("/a", ok("[1, 2]")).on("/b", ok("[3]"));

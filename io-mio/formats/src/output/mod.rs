@@ -6,16 +6,14 @@ mod file;
 mod records;
 mod skipped;
 
-use std::hash::BuildHasher;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use foldhash::HashMap;
 use http::Method;
 use politeness::crawl::Document;
 use politeness::run::{Need, Saved};
 use politeness::{Delivery, Failure, FailureKind, Outcome, Request, Response, Sink};
-use politeness_stores::download::{Fingerprint, Unsynced, name_for, path_inside};
+use politeness_stores::download::{Unsynced, name_for, path_inside};
 
 pub use self::archive::Archive;
 use self::archive::Captures;
@@ -39,8 +37,6 @@ pub struct Output {
     pub error_bodies: bool,
     /// Where saved files are noted, if they must outlast a power cut.
     pub unsynced: Option<Unsynced>,
-    /// Who has each path that a request named, by the path's hash.
-    claimed: HashMap<u64, Fingerprint>,
 }
 
 pub enum OnlyBody {
@@ -76,7 +72,7 @@ enum Place {
 impl Output {
     /// Chooses where the body of `request` goes, and sets its delivery to fit.
     pub fn destination(
-        &mut self,
+        &self,
         request: &mut Request,
         own_path: Option<&Path>,
         need: Need,
@@ -88,7 +84,10 @@ impl Output {
             (Some(OnlyBody::File(file)), _, folder) => {
                 (folder.as_ref().map_or_else(|| file.clone(), |folder| folder.join(file)), false)
             }
-            (_, Some(path), _) => (self.claim(path, request)?, false),
+            (_, Some(path), folder) => {
+                let folder = folder.as_deref().unwrap_or(Path::new(""));
+                (path_inside(folder, path).map_err(bad_path)?, false)
+            }
             (_, None, Some(folder)) => (folder.join(name_for(request)), true),
             (only, None, None) => {
                 let (place, delivery) = match only {
@@ -106,28 +105,6 @@ impl Output {
         };
         let download = Download::new(path, is_ours, held, request)?;
         Ok(Destination { place: Place::File(Box::new(download)), ..Destination::default() })
-    }
-
-    /// Refuses to replace a file in the working folder, which may be anything of the user's.
-    pub fn spare(&self, path: &Path) -> Result<(), Failure> {
-        match self.folder {
-            None if path.exists() => Err(bad_path(format!(
-                "the column `path` names {path:?}, which exists; give --output-dir, or rename the column"
-            ))),
-            _ => Ok(()),
-        }
-    }
-
-    /// A request's own path, unless it leaves the folder or another request has it.
-    pub fn claim(&mut self, path: &Path, request: &Request) -> Result<PathBuf, Failure> {
-        let folder = self.folder.as_deref().unwrap_or(Path::new(""));
-        let path = path_inside(folder, path).map_err(bad_path)?;
-        let key = self.claimed.hasher().hash_one(path.strip_prefix(".").unwrap_or(&path));
-        let fingerprint = Fingerprint::of(request);
-        if *self.claimed.entry(key).or_insert(fingerprint) != fingerprint {
-            return Err(bad_path(format!("another request is saved as {path:?}; rename one")));
-        }
-        Ok(path)
     }
 
     /// Takes a step of a streamed body. False if that spoils it, so that its request is of no use.

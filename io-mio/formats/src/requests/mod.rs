@@ -144,6 +144,13 @@ impl Requests {
         }
     }
 
+    /// Whether `line` is fit for a [glance](politeness::run::Reader::glance).
+    fn is_bare_get(&mut self, line: &Line<'_>) -> bool {
+        let adds_nothing = self.method.is_none() && self.body.is_none();
+        let is_url = !line.is_json && line.path.is_none() && (line.is_row || line.id.is_none());
+        adds_nothing && is_url && self.sites.parses_as_spelt(line.text)
+    }
+
     fn bare(&mut self, address: &str) -> Result<Request, String> {
         let url =
             self.sites.parse(&with_scheme(address.trim())).map_err(|failure| failure.message)?;

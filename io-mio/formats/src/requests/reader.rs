@@ -1,10 +1,11 @@
 //! A list's lines, as a run reads them.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use politeness::Config;
 use politeness::run::policy::RetryPolicy;
-use politeness::run::{Reader, Refusal, Wanted};
+use politeness::run::{Label, Reader, Refusal, Wanted};
 
 use super::{Line, Requests, Screen};
 use crate::verdicts::Verdicts;
@@ -36,6 +37,14 @@ impl Reader for Lines {
             let policy = policy.map(|own| self.verdicts.with(own));
             Wanted { request, label, path, policy, is_row, is_repeated }
         }))
+    }
+
+    fn glance(&mut self, entry: &[u8]) -> Option<Label> {
+        Line::decode(entry).filter(|line| self.requests.is_bare_get(line)).map(|line| line.label())
+    }
+
+    fn finds(&self, path: &Path) -> bool {
+        path.exists()
     }
 
     fn read_to_share(&mut self, entry: &[u8]) -> Option<Result<Wanted<Self::Policy>, Refusal>> {

@@ -33,6 +33,20 @@ impl Sites {
             .map_or_else(|| parse_url(text), Ok)
     }
 
+    /// True only if `text` parses to itself, and has no login and no fragment.
+    pub fn parses_as_spelt(&mut self, text: &str) -> bool {
+        let stays = |origin: &Url, rest: &str| {
+            let is_kept = |it: u8| matches!(it, b'$'..=b'&' | b'('..=b';' | b'=' | b'?'..=b'Z' | b'_' | b'a'..=b'z' | b'~');
+            // A segment may be a dot, or its escape.
+            let may_be_dot = |at: usize| matches!(rest.as_bytes()[at + 1..], [b'.' | b'%', ..]);
+            !origin.as_str().contains('@')
+                && text.get(..=text.len() - rest.len()) == Some(origin.as_str())
+                && rest.bytes().fold(true, |kept, byte| kept & is_kept(byte))
+                && !memchr::memchr_iter(b'/', rest.as_bytes()).any(may_be_dot)
+        };
+        text.len() <= MAX_URL && self.with_origin(text, stays) == Some(true)
+    }
+
     /// Calls `then` with the origin of `url` and the rest of its text.
     fn with_origin<T>(&mut self, url: &str, then: impl FnOnce(&Url, &str) -> T) -> Option<T> {
         let host = url.len() - url.split_once(':')?.1.trim_start_matches(['/', '\\']).len();
@@ -67,6 +81,11 @@ mod tests {
         }
     }
 
+    #[test]
+    fn a_usual_url_parses_as_spelt() {
+        assert!(Sites::default().parses_as_spelt("https://a.test:81/b/C-1_2.html?d=e%20f&g"));
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { cases: 5000, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
@@ -74,6 +93,14 @@ mod tests {
         fn the_url_agrees_with_the_parser(text in r"(http|HTTPS|ftp):/{0,3}(u:p@)?(A.test|0x7f.1|)(:80|:81)?(/|\\|\.|%2e|[?#@:a \té]){0,8}") {
             let message = |failure: Failure| failure.message;
             prop_assert_eq!(Sites::default().parse(&text).map_err(message), parse_url(&text).map_err(message));
+        }
+
+        #[test]
+        fn what_parses_as_spelt_does(text in r"(http|HTTP)://(u@)?(a|A).test(:80|:81)?/?(/|\.|%2e|a|[ -~]){0,4}") {
+            if Sites::default().parses_as_spelt(&text) {
+                let url = parse_url(&text).unwrap();
+                prop_assert_eq!((url.as_str(), url.username(), url.fragment()), (&*text, "", None));
+            }
         }
     }
 }

@@ -328,6 +328,17 @@ impl Journal for Worker {
         Ok(ask(&mut self.link, |redis| calls.query(redis)).map(|(first,)| first)?)
     }
 
+    fn file(&mut self, file: Key) -> io::Result<Vec<u8>> {
+        let read = redis::Cmd::hget(self.job.keys.of_job("files"), &file.0);
+        let note: Option<Vec<u8>> = ask(&mut self.link, |redis| read.query(redis))?;
+        Ok(note.unwrap_or_default())
+    }
+
+    fn note_file(&mut self, file: Key, note: &[u8]) -> io::Result<()> {
+        let write = redis::Cmd::hset(self.job.keys.of_job("files"), &file.0, note);
+        Ok(ask(&mut self.link, |redis| write.exec(redis))?)
+    }
+
     fn hold(&mut self, site: &str, until: SystemTime) -> io::Result<()> {
         self.shared.send(site.len() + 1, |changes| {
             let hold = &mut changes.of(site).hold;
