@@ -14,7 +14,6 @@ use crate::formats::list::Entry;
 use crate::formats::options::JobPlace;
 use crate::formats::output::{Output, SkippedFile};
 use crate::formats::requests::Screen;
-
 use crate::formats::{Error, Options};
 use crate::{Client, Session};
 
@@ -87,6 +86,7 @@ impl Crawler {
             Err(refusal) => Event::Refuse(refusal.0, refusal.1),
         })
     }
+
     fn next_document(&mut self) -> io::Result<Option<Document>> {
         if self.options().save_large && self.output.folder.is_none() {
             let message = "save_large needs a folder for the large bodies; name one with save_to";

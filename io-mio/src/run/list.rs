@@ -14,10 +14,8 @@ use super::{Browser, Driven, Ended, Policy, Runner, Step};
 use crate::client::{Held, Intake};
 use crate::formats::list::Entry;
 use crate::formats::output::Output;
-
 use crate::formats::requests::{Line, Lines, Sites};
 use crate::formats::{Error, Options};
-
 use crate::{Client, Session};
 
 /// The requests of a list, in order of completion. Those that its job has done are skipped.

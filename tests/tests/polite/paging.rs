@@ -3,6 +3,8 @@
 use politeness_tests::*;
 use serde_json::json;
 
+use crate::jobs::with_each_job;
+
 fn linking(next: &str) -> Reply {
     ok("[]").header("link", format!("</0>; rel=first, <{next}>; rel=\"next\""))
 }
@@ -197,6 +199,19 @@ fn a_scroll_gives_every_item_and_never_takes_the_cache_for_its_end() {
         }
     }
     assert_eq!(stage.read("job/results.jsonl"), "1\n2\n3\n4\n");
+}
+
+#[test]
+fn a_last_page_may_name_itself_but_a_resumed_scroll_fails() {
+    with_each_job(|stage, job| {
+        let last = stage.site().on("/0", scrolled(&[1])).on("/0?c=x", scrolled(&[2]));
+        let scroll = stage.site().on("/0", scrolled(&[1]));
+        let scroll = scroll.in_turn("/0?c=x", [&[2][..], &[3], &[]].map(scrolled));
+        let fetch = |site: &Site| stage.fetch(site.urls(1)).flags(SCROLL).flags("--job").flags(job);
+        assert_eq!(fetch(&last).run().exits(0).text(), "1\n2\n");
+        fetch(&scroll).flags("--no-robots --max-requests 1").run().exits(3);
+        fetch(&scroll).run().exits(1).says("an answer may have been lost");
+    });
 }
 
 #[test]

@@ -60,8 +60,8 @@ pub struct Cells {
     pub is_repeated: bool,
 }
 
-#[derive(Debug, PartialEq, Eq)]
 /// What an [`Entry`] holds.
+#[derive(Debug, PartialEq, Eq)]
 pub enum Item {
     /// A URL as it was given. [`with_scheme`] makes it ready to parse.
     Url(String),

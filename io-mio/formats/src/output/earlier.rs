@@ -7,7 +7,6 @@ use std::borrow::Cow;
 use std::hash::BuildHasher;
 use std::io::{self, Write};
 use std::path::{self, Component, Path, PathBuf};
-
 use std::sync::Arc;
 
 use foldhash::HashSet;

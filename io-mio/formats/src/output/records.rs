@@ -47,6 +47,7 @@ impl Output {
         let (folder, error_bodies) = (self.folder.clone(), self.error_bodies);
         Self { folder, no_body, error_bodies, ..Self::default() }
     }
+
     pub fn record_fetched(&self, label: &Label, fetched: &Fetched, out: &mut Vec<u8>) {
         let Fetched { outcome, saved, page, items, is_repeat, change, diff, .. } = fetched;
         let is_bare = change.is_some() && outcome.result.as_ref().is_ok_and(|it| it.status == 304);

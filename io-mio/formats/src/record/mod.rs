@@ -14,7 +14,6 @@ mod parsed;
 
 use std::borrow::Cow;
 use std::io::Write as _;
-
 use std::time::SystemTime;
 
 use base64::Engine as _;

@@ -242,6 +242,7 @@ impl Shared {
         let met = prerequisite.map_or(Ok(()), |meet| meet());
         self.with(|database| met.map_err(Fault::Prerequisite).and_then(|()| database.commit()))
     }
+
     /// Dropping the database at a fault rolls back, so half a change is never committed.
     fn with<T>(&self, work: impl FnOnce(&mut Database) -> Result<T, Fault>) -> Result<T, JobError> {
         let mut slot = lock(&self.database);

@@ -13,7 +13,6 @@ use super::awaited::Awaited;
 use super::keys::{Keys, NO_SITE};
 use super::worker::{Assignment, Ending, Item, Shared, Work};
 use super::{FIRST_FORMAT, FORMAT, RedisJob, Scan, WorkerOptions, query};
-
 use crate::job::{JobError, Key, State};
 use crate::redis::Link;
 
