@@ -1,5 +1,6 @@
 //! Configuration for named hosts.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::num::NonZeroUsize;
@@ -14,6 +15,11 @@ use crate::{ConfigError, Credentials, Limits, Settings, Spellings};
 /// The site that `url` belongs to: its host in lower case, without a trailing dot.
 pub fn site_name(url: &Url) -> &str {
     url.host_str().unwrap_or_default().trim_end_matches('.')
+}
+
+/// `host` with `www.` added or taken off.
+pub(crate) fn twin_of(host: &str) -> Cow<'_, str> {
+    host.strip_prefix("www.").map_or_else(|| ["www.", host].concat().into(), Cow::from)
 }
 
 /// The address that stands for the server at `address`: itself, or its IPv6 /64.

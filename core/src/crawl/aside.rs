@@ -4,10 +4,10 @@ use std::io;
 use std::sync::Arc;
 
 use super::frontier::SiteId;
-use super::key::twin_of;
 use super::note::Version;
 use super::shapes::{Lead, Lot, Trial, Wait, Worth};
 use super::{Crawl, Entry, Handover, Key, Mark, Skip, Skipped, Stage};
+use crate::hosts::twin_of;
 use crate::site_name;
 
 /// The lane of the URLs that have been skipped, some of which were fetched later.

@@ -1,6 +1,5 @@
 //! When two URLs are one page.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use percent_encoding::percent_decode_str;
@@ -8,6 +7,7 @@ use url::{Position, Url};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::hash::{Map, map};
+use crate::hosts::twin_of;
 use crate::site_name;
 
 /// The fingerprint of a page's URL, the same in every run. It is never sent.
@@ -138,11 +138,6 @@ impl Keys {
         }
         Key(xxh3_64(&text))
     }
-}
-
-/// `host` with `www.` added or taken off.
-pub(super) fn twin_of(host: &str) -> Cow<'_, str> {
-    host.strip_prefix("www.").map_or_else(|| ["www.", host].concat().into(), Cow::from)
 }
 
 /// Undoes escapes, but keeps an escaped delimiter apart from a plain one.

@@ -14,6 +14,7 @@ use super::budget::{Budget, Pace};
 use super::kept_rules::{Kept, KeptRules};
 use super::{Politeness, Tally, auth, backlog, headers, health, logging, robots};
 use crate::hash::{Map, map};
+use crate::hosts::twin_of;
 use crate::robots::Agent;
 use crate::{
     Config, Credentials, HostConfig, Limits, Moment, Settings, SiteBy, Spellings, Ticket, site_name,
@@ -69,6 +70,8 @@ pub(super) struct Site {
     pub budget: BudgetKey,
     /// Keeps the pauses that this host asks for, which the rest of its group need not.
     pub pace: Pace,
+    /// The same name with or without `www.`, if that has another budget. They keep one pause.
+    pub twin: Option<SiteKey>,
     /// The longest that any of its origins asks for.
     pub crawl_delay: Duration,
     pub health: health::Health,
@@ -251,11 +254,14 @@ impl Sites {
         });
         self[budget].members += 1;
         self[budget].one_site |= member.one_site;
+        let twin = self.find(&twin_of(&name));
+        let twin = twin.filter(|&it| self[it].budget != budget && self[it].twin.is_none());
         let site = SiteKey(self.sites.insert(Site {
             name: name.clone(),
             profile: self.profile(config, &name).clone(),
             budget,
             pace: Pace::after(self.forgotten_answer),
+            twin,
             crawl_delay: Duration::ZERO,
             health: health::Health::default(),
             strain: health::Strain::default(),
@@ -281,6 +287,9 @@ impl Sites {
             last_retry: None,
             forgettable_at: None,
         }));
+        if let Some(twin) = twin {
+            self[twin].twin = Some(site);
+        }
         self.sites_by_name.insert(name, site);
         site
     }
@@ -372,6 +381,9 @@ impl Sites {
         }
         let site = self.sites.remove(key.0);
         self.sites_by_name.remove(&site.name);
+        if let Some(twin) = site.twin {
+            self[twin].twin = None;
+        }
         for origin in site.origins {
             let origin = self.origins.remove(origin.0);
             self.origins_by_name.remove(&origin.name);

@@ -46,7 +46,7 @@ fn a_failed_lookup_costs_no_pause() {
 #[test]
 fn scheme_port_case_and_trailing_dot_make_no_other_site() {
     let mut world = World::new(|_| {});
-    world.get("a.test/ https://a.test/ a.test:8080/ A.TEST/ a.test./ www.a.test/");
+    world.get("a.test/ https://a.test/ a.test:8080/ A.TEST/ a.test./ b.a.test/");
     assert_eq!(world.run().times(), [0.0, 0.0, 2.0, 4.0, 6.0, 8.0]);
 }
 
@@ -135,6 +135,22 @@ fn by_domain_a_site_is_a_registrable_domain() {
     let mut world = World::new(|config| config.site_by = SiteBy::Domain);
     world.get("x.example.co.uk/ y.example.co.uk/ other.co.uk/ 203.0.113.1/ 198.51.113.1/");
     assert_eq!(world.run().ends(), "0 ok, 2 ok, 0 ok, 0 ok, 0 ok");
+}
+
+#[test]
+fn a_name_with_and_without_www_keeps_one_pause_and_they_alternate() {
+    let mut world = World::new(|_| {});
+    world.get("a.test/1 a.test/2 a.test/3 www.a.test/4 www.a.test/5 ww.a.test/");
+    assert_eq!(world.run().ends(), "0 ok, 4 ok, 8 ok, 2 ok, 6 ok, 0 ok");
+}
+
+#[test]
+fn a_crawl_delay_that_both_names_ask_for_lies_between_them() {
+    let mut world = World::with_robots(|_| {});
+    for name in ["a.test", "www.a.test"] {
+        world.on(&format!("{name}/robots.txt"), [ok("User-agent: *\nCrawl-delay: 10")]);
+    }
+    assert_eq!(world.get("a.test/ www.a.test/").run().times(), [0.0, 2.0, 12.0, 22.0]);
 }
 
 #[test]

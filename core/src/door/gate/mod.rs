@@ -9,6 +9,7 @@ mod notices;
 mod permit;
 mod slots;
 mod turns;
+mod twins;
 
 use std::time::Duration;
 
@@ -46,8 +47,11 @@ impl Politeness {
         self.gate.touch(site);
     }
 
-    /// Touches a site, and the one that is next in line for its budget.
+    /// Touches a site, its twin, and the one that is next in line for its budget.
     pub(super) fn touch_budget(&mut self, site: SiteKey) {
+        if let Some(twin) = self.sites[site].twin {
+            self.touch(twin);
+        }
         if let Some(&first) = self.sites.with_budget(site).1.line.front() {
             self.touch(first);
         }
@@ -140,11 +144,12 @@ impl Politeness {
             || self.awaits_backlog(key)
             || self.sites[key].whereabouts == Whereabouts::Sought;
         let origin = self.origin_turn(slot).max(self.turn_for_rules(slot));
+        let twin = self.turn_beside_twin(key, host);
         let (site, budget) = self.sites.with_budget(key);
         let own = if is_held_up || (goes_alone && site.in_flight > 0) {
             Turn::Blocked
         } else {
-            site.pace.turn(host.0, host.1).max(site.health.turn()).max(origin)
+            site.pace.turn(host.0, host.1).max(site.health.turn()).max(origin).max(twin)
         };
         if budget.shared {
             if !own.has_come(now) {
