@@ -8,7 +8,6 @@ mod commands;
 mod console;
 mod exit;
 mod input;
-
 mod os;
 mod plan;
 mod progress;

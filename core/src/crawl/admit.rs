@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::frontier::SiteId;
 use super::memo::Base;
-use super::read::{base_of, log_out, resolve};
+use super::read::{base_of, log_out, pager, resolve};
 use super::scope::check_vetoes;
 use super::shapes::{Lead, Worth, lead_from, repeats};
 use super::{Crawl, Entry, Handover, Key, MAX_DEPTH, Mark, Page, Role, Skip, Stage};
@@ -23,6 +23,14 @@ pub(super) struct Parent<'a> {
     /// Whether no other index lists it. Its sitemaps are then parts of it, and no step further.
     pub is_first_index: bool,
     pub worth: Worth,
+}
+
+/// A URL that has been reached at this `depth`, and its `mark` until now.
+pub(super) struct Found {
+    pub key: Key,
+    pub mark: Option<Mark>,
+    pub entry: Entry,
+    pub depth: u32,
 }
 
 /// What a page says of one of its links.
@@ -112,6 +120,9 @@ impl Crawl {
                 }
                 let is_part = role == Role::Sitemap && parent.is_first_index;
                 let lead = lead_from(parent.worth, parent.depth, parent.url, &url);
+                let may_be_pager = caution == Caution::Nofollow && pager::is_numbered(&url);
+                let is_pager = may_be_pager && pager::turns(parent.url, &url);
+                let caution = if is_pager { Caution::None } else { caution };
                 let bar = self.bar(&url, caution, page.signals.nofollow);
                 let referrer = Some(parent.url.clone());
                 let entry = Entry { url: url.into(), referrer, role, reach: parent.reach };
@@ -121,7 +132,7 @@ impl Crawl {
                     bar.map_or(Ok(lead), Err),
                 )?;
                 // The same link may yet come from a better page.
-                if lead == Lead::Doubtful && self.shapes.is_some() {
+                if lead == Lead::Doubtful && self.shapes.is_some() || may_be_pager {
                     continue;
                 }
             }
@@ -167,7 +178,7 @@ impl Crawl {
         let Some(Mark { stage, depth: known }) =
             mark.filter(|mark| !is_open_to_question(mark.stage))
         else {
-            return self.consider(key, mark, entry, depth, lead);
+            return self.consider(Found { key, mark, entry, depth }, lead);
         };
         if lead == Err(Skip::LogOut) && stage == Stage::Queued && !self.starts.contains(&key) {
             self.skip(key, mark, &entry, known, Skip::LogOut)?;
@@ -178,39 +189,28 @@ impl Crawl {
         let is_better = is_waiting && self.lead_to(&entry.url, key, lead, false);
         match stage {
             Stage::Skipped(Skip::Variants) if is_better => {
-                self.queue_here(key, mark, entry, depth.min(known))?
+                self.queue_here(Found { key, mark, entry, depth: depth.min(known) })?
             }
             Stage::Skipped(Skip::Variants) => self.mark(key, mark, depth.min(known), stage)?,
             Stage::Skipped(_) => {}
-            _ => self.shorten(key, mark, entry, depth)?,
+            _ => self.shorten(Found { key, mark, entry, depth })?,
         }
         Ok(None)
     }
 
     /// Judges a URL that is new, or that was left out for a reason which another link may lift.
-    fn consider(
-        &mut self,
-        key: Key,
-        mark: Option<Mark>,
-        entry: Entry,
-        depth: u32,
-        lead: Result<Lead, Skip>,
-    ) -> io::Result<Option<Skip>> {
-        let lead = match self
-            .check(&entry)
-            .and(lead)
-            .and_then(|it| self.check_depth(&entry, depth).and(Ok(it)))
-        {
-            Ok(_) if self.yields_to_twin(&entry, depth)? => Err(Skip::Twin),
-            lead => lead,
-        };
-        match lead {
+    fn consider(&mut self, found: Found, lead: Result<Lead, Skip>) -> io::Result<Option<Skip>> {
+        let Found { key, mark, ref entry, depth } = found;
+        let lead = self.check(entry).and(lead);
+        let skip = match lead.and_then(|it| self.check_depth(entry, depth).and(Ok(it))) {
+            Err(skip) => skip,
+            Ok(_) if self.yields_to_twin(entry, depth)? => Skip::Twin,
             Ok(lead) => {
                 self.lead_to(&entry.url, key, lead, true);
-                self.enqueue(key, mark, entry, depth).map(|()| None)
+                return self.enqueue(found).map(|()| None);
             }
-            Err(skip) => self.skip(key, mark, &entry, depth, skip).map(|()| Some(skip)),
-        }
+        };
+        self.skip(key, mark, entry, depth, skip).map(|()| Some(skip))
     }
 
     fn lead_to(&mut self, url: &Url, key: Key, lead: Lead, is_new: bool) -> bool {
@@ -242,21 +242,18 @@ impl Crawl {
     }
 
     /// Takes note of another path to a URL that is queued, taken or done.
-    pub(super) fn shorten(
-        &mut self,
-        key: Key,
-        mark: Option<Mark>,
-        entry: Entry,
-        depth: u32,
-    ) -> io::Result<()> {
+    pub(super) fn shorten(&mut self, found: Found) -> io::Result<()> {
+        let Found { key, mark, depth, .. } = found;
         let Some(Mark { stage, .. }) = mark.filter(|mark| depth < mark.depth) else {
             return Ok(());
         };
         match stage {
             // The deeper entry stays in its lane, and is dropped when its turn comes.
-            Stage::Queued => return self.enqueue(key, mark, entry, depth),
+            Stage::Queued => return self.enqueue(found),
             // The store must know at once, in case this worker dies.
-            _ if self.options.split => self.hand_over(|| Handover::Found { key, depth, entry }),
+            _ if self.options.split => {
+                self.hand_over(|| Handover::Found { key, depth, entry: found.entry })
+            }
             // Some of the links below it may now be within the limit.
             Stage::Done if self.options.max_depth.is_some() => self.shortened.push_back(key),
             _ => {}
@@ -264,26 +261,18 @@ impl Crawl {
         self.mark(key, mark, depth, stage)
     }
 
-    pub(super) fn enqueue(
-        &mut self,
-        key: Key,
-        mark: Option<Mark>,
-        entry: Entry,
-        depth: u32,
-    ) -> io::Result<()> {
+    pub(super) fn enqueue(&mut self, found: Found) -> io::Result<()> {
         if !self.options.split {
-            return self.queue_here(key, mark, entry, depth);
+            return self.queue_here(found);
         }
+        let Found { key, mark, entry, depth } = found;
         self.hand_over(|| Handover::Found { key, depth, entry });
         self.mark(key, mark, depth, Stage::Queued)
     }
 
     pub(super) fn queue_here(
         &mut self,
-        key: Key,
-        mark: Option<Mark>,
-        entry: Entry,
-        depth: u32,
+        Found { key, mark, entry, depth }: Found,
     ) -> io::Result<()> {
         self.push(entry, depth)?;
         self.mark(key, mark, depth, Stage::Queued)

@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
+use super::admit::Found;
 use super::frontier::SiteId;
 use super::note::Version;
 use super::shapes::{Lead, Lot, Trial, Wait, Worth};
@@ -77,7 +78,15 @@ impl Crawl {
                 continue;
             };
             let Some(lane) = shapes.next_lot(&site).map(lane_of) else {
+                let last_parked = shapes.last_parked(&site);
                 shapes.forget(&site);
+                for entry in last_parked {
+                    if let Some(Mark { depth, stage: Stage::Skipped(Skip::Variants) }) =
+                        self.stores.seen.get(self.keys.key(&entry.url))?
+                    {
+                        self.offer(entry, depth, Ok(Lead::Sure))?;
+                    }
+                }
                 continue;
             };
             while let Some(entry) = self.stores.queue.pop(&lane, 0)? {
@@ -116,7 +125,7 @@ impl Crawl {
                     self.stores.seen.get(key)?
                 {
                     // A shared store has it as ended, so this worker must see to it.
-                    self.queue_here(key, mark, entry, depth)?;
+                    self.queue_here(Found { key, mark, entry, depth })?;
                 }
             }
         }
@@ -136,7 +145,7 @@ impl Crawl {
         let mark = self.stores.seen.get(key)?.filter(|it| !matches!(it.stage, Stage::Skipped(_)));
         let Some(mark) = mark.filter(|_| !self.no_twins.contains(&key)) else { return Ok(false) };
         if let Some(twin) = (depth < mark.depth).then(|| twin(entry)).flatten() {
-            self.shorten(key, Some(mark), twin, depth)?;
+            self.shorten(Found { key, mark: Some(mark), entry: twin, depth })?;
         }
         Ok(true)
     }

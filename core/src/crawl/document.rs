@@ -5,7 +5,6 @@ use std::io;
 use std::sync::Arc;
 
 use http::{StatusCode, header};
-
 use url::Url;
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -176,7 +175,8 @@ impl Crawl {
                     _ => (End::Failed, None),
                 };
                 let is_broken = end == End::Failed && failure.kind == FailureKind::Http;
-                (note.end, note.worth) = (end, is_broken.then_some(Worth::Nothing));
+                let worth = if gone { Worth::Missing } else { Worth::Dead };
+                (note.end, note.worth) = (end, is_broken.then_some(worth));
                 if let Some(skip) = skip {
                     self.list_skipped(&Entry {
                         url: document.outcome.url.clone(),
@@ -274,7 +274,7 @@ impl Crawl {
                 let (url, ignore) = (&*response.url, &self.options.ignore);
                 let (change, diff) =
                     Comparison { url, ignore, keys: &self.keys }.of(earlier.as_ref(), version);
-                let is_waste = matches!(note.worth, Some(Worth::Nothing | Worth::Selection));
+                let is_waste = note.worth.is_some_and(Worth::is_waste);
                 let is_sample = visit.trial.as_ref().is_some_and(Trial::is_sample);
                 document.change = match change {
                     // The same length proves nothing.

@@ -47,6 +47,7 @@ use std::{fmt, io};
 use http::Method;
 use url::Url;
 
+use self::admit::Found;
 pub use self::change::Change;
 pub use self::document::Document;
 use self::frontier::Frontier;
@@ -55,7 +56,6 @@ pub use self::key::Key;
 use self::key::Keys;
 use self::memo::Memo;
 pub use self::note::Note;
-
 pub use self::options::{Filter, Options};
 use self::origins::{Origin, OriginRequest, origin_key};
 pub use self::read::{MAX_LINK, MAX_LISTED, MAX_LISTING_SIZE, Page, Role, Signals, Warning};
@@ -73,7 +73,6 @@ pub(crate) use self::watch::Watched;
 use crate::hash::{Map, map};
 use crate::robots::Rules;
 use crate::secret::Secrecy;
-
 use crate::{Config, Credentials, Failure, Moment, Outcome, Reach, Request, RequestId};
 
 /// While this many sites wait for room at the door, no further start URL is begun.
@@ -329,9 +328,9 @@ impl Crawl {
             self.later_starts += 1;
             self.mark(key, mark, 0, Stage::Queued)?
         } else if is_new {
-            self.enqueue(key, mark, entry, 0)?
+            self.enqueue(Found { key, mark, entry, depth: 0 })?
         } else {
-            self.shorten(key, mark, entry, 0)?
+            self.shorten(Found { key, mark, entry, depth: 0 })?
         }
         Ok(is_new)
     }

@@ -84,7 +84,7 @@ pub(super) struct Version {
 impl Note {
     /// Whether it was judged, and was no waste.
     pub(super) fn was_worthwhile(&self) -> bool {
-        self.worth.is_some_and(|worth| !matches!(worth, Worth::Nothing | Worth::Selection))
+        self.worth.is_some_and(|worth| !worth.is_waste())
     }
 
     pub(super) fn reach(&self) -> Reach {

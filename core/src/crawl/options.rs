@@ -33,7 +33,8 @@ pub struct Options {
     pub logged_in: bool,
     /// The names of query parameters that make no other page.
     pub drop_params: Vec<String>,
-    /// If there are any, only pages whose URLs match one are delivered. All are followed.
+    /// If there are any, only pages whose URLs match one are delivered. All are followed, and all
+    /// are in an archive.
     pub save: Vec<Regex>,
     /// Whether to remember the links that are not followed, for [`Crawl::skipped`](super::Crawl::skipped).
     pub list_skipped: bool,

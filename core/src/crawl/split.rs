@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use url::Url;
 
+use super::admit::Found;
 use super::origins::OriginRequest;
 use super::shapes::Lead;
 use super::{Crawl, Document, Entry, Key, Stage, Task, Visit};
@@ -66,7 +67,8 @@ impl Crawl {
                     shapes.lead_to(self.keys.site(&entry.url), &entry.url, key, Lead::Fair, true);
                 }
                 let known = mark.filter(|mark| !matches!(mark.stage, Stage::Skipped(_)));
-                self.queue_here(key, mark, entry, known.map_or(depth, |mark| mark.depth.min(depth)))
+                let depth = known.map_or(depth, |mark| mark.depth.min(depth));
+                self.queue_here(Found { key, mark, entry, depth })
             }
         }
     }

@@ -12,7 +12,6 @@ impl Crawl {
     /// The next task that needs no further URL from the queue.
     pub(crate) fn next_task(&mut self, now: Moment) -> io::Result<Option<Task>> {
         self.now = now;
-
         self.replay_starts()?;
         loop {
             if let Some(task) = self.queued_task() {

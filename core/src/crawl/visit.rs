@@ -54,15 +54,11 @@ impl Crawl {
             || earlier.as_ref().is_some_and(Note::was_worthwhile)
             || self.starts.contains(&key);
         let name = self.frontier.name(site);
-        let trial = match self
-            .shapes
-            .as_mut()
-            .map(|it| {
-                it.puts_off = !self.options.split;
-                it.begin(name, key, &entry, is_due)
-            })
-            .transpose()
-        {
+        let trial = self.shapes.as_mut().map(|shapes| {
+            shapes.puts_off = !self.options.split;
+            shapes.begin(name, key, &entry, is_due)
+        });
+        let trial = match trial.transpose() {
             Ok(trial) => trial,
             Err(wait) => return self.set_aside(key, mark, entry, wait),
         };

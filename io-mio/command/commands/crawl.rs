@@ -1,25 +1,23 @@
 //! `polite crawl`: follows links, sitemaps and feeds, with a record for each page.
 
-use std::collections::BTreeMap;
 use std::io;
 
-use crate::formats::requests::Screen;
-use crate::run::Crawler;
 use clap::Args;
 use politeness::Outcome;
-use politeness::crawl::{self, Budget, Change, Document, Skip};
+use politeness::crawl::{self, Budget, Document, Skip};
 use politeness::run::{Crawling, Saved};
 
+use super::flags::{Judging, Keeping};
 use crate::command::console::{self, counted};
 use crate::command::exit::{Exit, Fatal};
 use crate::command::input::{Input, InputArgs};
 use crate::command::list::Entry;
-use crate::command::options::{
-    CrawlOptions, DoorOptions, Hooks, JobOptions, Options, OutputOptions, PageBudget, Patterns,
-    RenderOptions, WatchOptions,
-};
+use crate::command::options::{CrawlOptions, DoorOptions, Options, PageBudget};
+use crate::command::run::summary::Changes;
 use crate::command::run::{self, Command};
 use crate::command::{secrets, setup};
+use crate::formats::requests::Screen;
+use crate::run::Crawler;
 
 #[derive(Args)]
 pub struct Crawl {
@@ -30,19 +28,11 @@ pub struct Crawl {
     #[command(flatten)]
     _pages: PageBudget,
     #[command(flatten)]
-    _results: OutputOptions,
-    #[command(flatten)]
-    _job: JobOptions,
-    #[command(flatten)]
-    _watch: WatchOptions,
+    _keeping: Keeping,
     #[command(flatten)]
     _door: DoorOptions,
     #[command(flatten)]
-    _patterns: Patterns,
-    #[command(flatten)]
-    _hooks: Hooks,
-    #[command(flatten)]
-    _render: RenderOptions,
+    _judging: Judging,
 }
 
 impl Crawl {
@@ -59,6 +49,7 @@ impl Crawl {
             changes: Changes::default(),
             start_says_nofollow: false,
             lists_skipped: options.crawl.skipped.is_some(),
+            archives: options.output.warc.is_some(),
             quiet: options.quiet(),
         };
         run::run(pages, (session, crawler), input, options, true)
@@ -69,27 +60,9 @@ struct Pages {
     screen: Screen,
     changes: Changes,
     lists_skipped: bool,
+    archives: bool,
     start_says_nofollow: bool,
     quiet: bool,
-}
-
-/// How many pages have had each kind of change.
-#[derive(Default)]
-pub struct Changes(BTreeMap<Change, u64>);
-
-impl Changes {
-    pub fn count(&mut self, change: Option<Change>) {
-        if let Some(change) = change {
-            *self.0.entry(change).or_default() += 1;
-        }
-    }
-
-    /// The line for the closing summary, if anything was compared.
-    pub fn line(&self) -> Option<String> {
-        let counts =
-            self.0.iter().map(|(change, count)| format!("{count} {change:?}").to_lowercase());
-        (!self.0.is_empty()).then(|| Vec::from_iter(counts).join(", "))
-    }
 }
 
 impl Command for Pages {
@@ -118,8 +91,9 @@ impl Command for Pages {
             lines.push("  --skipped FILE lists the links that were not followed".into());
         }
         if summary.withheld > 0 {
+            let archived = if self.archives { ", but in the WARC file all the same" } else { "" };
             lines.push(format!(
-                "  {} not reported, by --save or --modified-since",
+                "  {} not reported, by --save or --modified-since{archived}",
                 summary.withheld
             ));
         }
@@ -156,7 +130,7 @@ fn reason(skip: Skip) -> String {
         Skip::Robots => "forbidden by robots.txt".into(),
         Skip::Private => "at private addresses; --allow-private lifts this".into(),
         Skip::Repeats => format!("cut as a trap: a path segment repeats over {} times; --trap-limit 0 lifts this", crawl::MAX_REPEATS),
-        Skip::Variants => "of shapes whose samples brought nothing new; --trap-limit 0 lifts this".into(),
+        Skip::Variants => "cut as a trap: URLs like them brought nothing new; --trap-limit 0 lifts this".into(),
         Skip::Endless => format!("cut as a trap: over {} links deep; --max-depth lifts this", crawl::MAX_DEPTH),
         _ => "left out".into(),
     }

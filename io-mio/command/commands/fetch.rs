@@ -2,46 +2,35 @@
 
 use std::io;
 
-use crate::formats::output::OnlyBody;
-use crate::formats::requests::Lines;
-use crate::run::{Offers, Runner};
 use clap::Args;
 use politeness::Outcome;
 use politeness::paging::Items;
 use politeness::run::{Fetched, List, Saved};
 
-use super::crawl::Changes;
-
+use super::flags::{Judging, Keeping};
 use crate::command::exit::{Exit, Fatal};
 use crate::command::input::{Input, InputArgs};
 use crate::command::list::Entry;
-use crate::command::options::{
-    BodyOptions, DoorOptions, Hooks, JobOptions, Options, OutputOptions, PageBudget, PagingOptions,
-    Patterns, RenderOptions, WatchOptions,
-};
+use crate::command::options::{BodyOptions, DoorOptions, Options, PageBudget, PagingOptions};
+use crate::command::run::summary::Changes;
 use crate::command::run::{self, Command};
 use crate::command::setup;
+use crate::formats::output::OnlyBody;
+use crate::formats::requests::Lines;
+use crate::run::{Offers, Runner};
 
 #[derive(Args)]
 pub struct Fetch {
     #[command(flatten)]
     pub input: InputArgs,
     #[command(flatten)]
-    _results: OutputOptions,
-    #[command(flatten)]
-    _job: JobOptions,
-    #[command(flatten)]
-    _watch: WatchOptions,
+    _keeping: Keeping,
     #[command(flatten)]
     _door: DoorOptions,
     #[command(flatten)]
     _body: BodyOptions,
     #[command(flatten)]
-    _patterns: Patterns,
-    #[command(flatten)]
-    _hooks: Hooks,
-    #[command(flatten)]
-    _render: RenderOptions,
+    _judging: Judging,
     #[command(flatten)]
     _paging: PagingOptions,
     #[command(flatten)]

@@ -2,16 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::formats::output::OnlyBody;
 use clap::Args;
 
 use super::fetch::fetch;
+use super::flags::Judging;
 use crate::command::exit::{Exit, Fatal};
 use crate::command::input::InputArgs;
-use crate::command::options::{
-    BodyOptions, DoorOptions, Hooks, Options, OutputOptions, Patterns, RenderOptions,
-};
+use crate::command::options::{BodyOptions, DoorOptions, Options, OutputOptions};
 use crate::command::run::BodyStream;
+use crate::formats::output::OnlyBody;
 
 #[derive(Args)]
 pub struct Get {
@@ -27,11 +26,7 @@ pub struct Get {
     #[command(flatten)]
     _body: BodyOptions,
     #[command(flatten)]
-    _patterns: Patterns,
-    #[command(flatten)]
-    _hooks: Hooks,
-    #[command(flatten)]
-    _render: RenderOptions,
+    _judging: Judging,
 }
 
 impl Get {

@@ -3,6 +3,7 @@
 mod cache;
 mod crawl;
 mod fetch;
+mod flags;
 mod get;
 mod help;
 mod keys;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use politeness::crawl::Change;
 use politeness::run::{self, Label, Left, Tally};
 use politeness::{Failure, FailureKind, Response, Source, log};
 
@@ -91,6 +92,25 @@ impl Summary {
             format!("{lines} not fetched again: lines that ask for the same share one answer")
         });
         [totals].into_iter().chain(groups).chain(repeats).collect()
+    }
+}
+
+/// How many pages have had each kind of change.
+#[derive(Default)]
+pub struct Changes(BTreeMap<Change, u64>);
+
+impl Changes {
+    pub fn count(&mut self, change: Option<Change>) {
+        if let Some(change) = change {
+            *self.0.entry(change).or_default() += 1;
+        }
+    }
+
+    /// The line for the closing summary, if anything was compared.
+    pub fn line(&self) -> Option<String> {
+        let counts =
+            self.0.iter().map(|(change, count)| format!("{count} {change:?}").to_lowercase());
+        (!self.0.is_empty()).then(|| Vec::from_iter(counts).join(", "))
     }
 }
 

@@ -160,7 +160,10 @@ fn each_budget_ends_a_crawl_and_is_named() {
         2
     );
     assert_eq!(run("--max-time 0.2 --pause 1h", 3, "by --max-time, with 1 request left"), 0);
-    assert_eq!(run("--trap-limit 10", 0, "1 of shapes whose samples brought nothing new"), 41);
+    assert_eq!(
+        run("--trap-limit 10", 0, "1 cut as a trap: URLs like them brought nothing new"),
+        41
+    );
     assert_eq!(run("--trap-limit 0 --max-pages 70", 3, "by --max-pages"), 70);
 }
 

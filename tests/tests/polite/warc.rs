@@ -50,6 +50,15 @@ fn a_crawl_archives_redirects_and_errors_and_goes_on_after_a_torn_record() {
 }
 
 #[test]
+fn an_archive_has_the_pages_that_save_passes_over_and_the_summary_says_so() {
+    let stage = Stage::new();
+    let site = stage.site().on("/", links(["/a.pdf"]));
+    let run = crawl(&stage, &site, "--save pdf --warc a.warc.gz").run().exits(0);
+    let run = run.says("1 not reported, by --save or --modified-since, but in the WARC file");
+    assert_eq!((run.records().len(), responses(&stage).len()), (1, 2));
+}
+
+#[test]
 fn a_body_keeps_its_coding_unless_it_came_from_the_cache() {
     let stage = Stage::new();
     let mut zipped = GzEncoder::new(Vec::new(), flate2::Compression::fast());

@@ -4,6 +4,9 @@
 //! is [weighed](Worth), and a shape is left once a run of its pages has brought nothing new. The run
 //! may be longer by one for each page that did.
 //!
+//! A [dead](Worth::Dead) page says little of the next, since lists keep entries that have gone. Such
+//! pages end only a shape that is not [proven](PROVEN), and it is searched harder for that.
+//!
 //! A link is only as good as the page that it is on. One that no fruitful page has is
 //! [doubtful](Lead::Doubtful), and such links get few tries, or a site could make up shapes for ever.
 //! If a doubtful link does bear fruit, so has the page that led to it.
@@ -19,7 +22,7 @@ mod shape;
 mod words;
 mod worth;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use url::Url;
@@ -128,6 +131,8 @@ struct Details {
     /// The trial after which there may be no room for another like it.
     latest: Option<(u64, Standing)>,
     has_parked: bool,
+    /// The last fair link that was parked, of each shape or kind that was left for its dead pages.
+    last_parked: BTreeMap<u64, Entry>,
     /// URLs with up to this many parameters are no longer put off.
     params_due: usize,
     /// The numbers of parameters of the URLs that are.
@@ -143,6 +148,7 @@ impl Default for Details {
             counters: Counters::default(),
             latest: None,
             has_parked: false,
+            last_parked: BTreeMap::new(),
             params_due: 1,
             put_off: BTreeSet::new(),
         }
@@ -152,8 +158,9 @@ impl Default for Details {
 #[derive(Default)]
 struct Record {
     fruit: u32,
-    /// The pages in a row that have had none.
+    /// The pages in a row that have had none, but for the dead ones that good links led to.
     dry: u32,
+    dead: u32,
     open: u32,
     /// How many fair links have come since it was left.
     refused: u32,
@@ -161,6 +168,25 @@ struct Record {
     /// The latest page of another shape from which a doubtful link led to it.
     parent: Option<Arc<Url>>,
     recent: Option<Recent>,
+}
+
+impl Record {
+    /// The pages that count against it, if it has had this `fruit`.
+    fn run(&self, fruit: u32) -> i64 {
+        i64::from(self.dry) + if fruit < PROVEN { self.dead.into() } else { 0 }
+    }
+
+    /// Whether dead pages have ended it. The first that look alike are not known to.
+    fn has_died(&self) -> bool {
+        self.dry <= PROVEN && self.dead > self.dry
+    }
+
+    /// Whether the link that was refused last is tried, in case the sample was not like the rest.
+    fn gives_a_chance(&self) -> bool {
+        let count = self.refused;
+        count >= 4
+            && if self.has_died() { count.isqrt().pow(2) == count } else { count.is_power_of_two() }
+    }
 }
 
 /// What decides a URL's room, beside its shape.
@@ -198,9 +224,10 @@ impl Site {
 
     /// How many more such URLs may bring nothing. With `open`, those under way are feared to.
     fn room(&mut self, shape: u64, standing: Standing, sample: i64, open: bool) -> i64 {
-        let &mut Record { fruit, dry, open: of_shape, .. } = self.record(shape);
+        let record = self.record(shape);
+        let (fruit, run, of_shape) = (record.fruit, record.run(record.fruit), record.open);
         let [of_shape, of_site] = [of_shape, self.open].map(|it| i64::from(it) * i64::from(open));
-        let dry = i64::from(dry) + of_shape;
+        let dry = run + of_shape;
         let own = if standing.is_doubtful && fruit < PROVEN {
             let strays = (sample + 1) / 2 + i64::from(self.fruit / 4) - i64::from(self.strays);
             ((sample + 3) / 4 - dry).min(strays - of_site)
@@ -279,10 +306,12 @@ impl Shapes {
             let site = self.sites.entry(name).or_default();
             let record = site.record(spent);
             record.refused += u32::from(lead == Lead::Fair);
-            // A few more are tried, ever further apart, in case the sample was not like the rest.
-            if lead == Lead::Doubtful || record.refused < 4 || !record.refused.is_power_of_two() {
+            if lead == Lead::Doubtful || !record.gives_a_chance() {
                 record.has_parked = true;
-                site.details.get_or_insert_default().has_parked = true;
+                let may_be_last = lead == Lead::Fair && record.has_died();
+                let details = site.details.get_or_insert_default();
+                details.has_parked = true;
+                details.last_parked.extend(may_be_last.then(|| (spent, entry.clone())));
                 return Err(Wait::Parked(Lot(mix(name, spent))));
             }
         }
@@ -321,14 +350,19 @@ impl Shapes {
         }
         match worth {
             None | Some(Worth::Step) => {}
+            // There is no trap behind a broken link, and good pages have only so many.
+            Some(Worth::Missing) if !standing.is_doubtful => {}
             Some(Worth::Unknown) => site.waste = site.waste.saturating_add(1),
-            Some(Worth::Selection | Worth::Nothing) => {
-                record.dry += 1;
+            Some(worth @ (Worth::Selection | Worth::Nothing | Worth::Dead | Worth::Missing)) => {
                 let is_stray = standing.is_doubtful && record.fruit < PROVEN && is_past_grace;
                 site.strays += u32::from(is_stray && !standing.is_next_day);
                 site.empty_days += u32::from(standing.is_next_day);
                 site.waste = site.waste.saturating_add(1);
-                trial.shape.kinds.iter().for_each(|&kind| site.record(kind).dry += 1);
+                let is_dead = worth == Worth::Dead && !standing.is_doubtful;
+                for &print in trial.shape.kinds.iter().chain([&trial.shape.print]) {
+                    let record = site.record(print);
+                    *(if is_dead { &mut record.dead } else { &mut record.dry }) += 1;
+                }
             }
             Some(Worth::News | Worth::View | Worth::Item | Worth::Listing) => {
                 site.fruit = site.fruit.saturating_add(1);
@@ -344,6 +378,12 @@ impl Shapes {
         let details = self.sites.get_mut(&name)?.details.as_mut()?;
         details.params_due = details.put_off.pop_first()?;
         Some(Lot(mix(name, details.params_due as u64 * 2)))
+    }
+
+    /// The links to try on a site that has no other work: a list may be dead up to its last entries.
+    pub fn last_parked(&mut self, site: &str) -> impl Iterator<Item = Entry> + use<> {
+        let details = self.sites.get_mut(&self.name(site)).and_then(|it| it.details.as_mut());
+        details.map(|it| std::mem::take(&mut it.last_parked)).unwrap_or_default().into_values()
     }
 
     /// Forgets the shapes of a site that has no more work, unless some of its URLs are parked.
@@ -363,7 +403,7 @@ impl Shapes {
         }
         trial.shape.kinds.iter().copied().find(|&kind| {
             let fruit = self.kind_fruit[mix(trial.site, kind) as usize % KIND_SLOTS];
-            site.find(kind).is_some_and(|it| i64::from(it.dry) >= self.sample + i64::from(fruit))
+            site.find(kind).is_some_and(|it| it.run(fruit.into()) >= self.sample + i64::from(fruit))
         })
     }
 
@@ -384,6 +424,7 @@ impl Shapes {
         for &print in shape.kinds.iter().chain([&shape.print]) {
             let Some(record) = site.find(print) else { continue };
             record.dry = if is_narrower { record.dry.saturating_sub(counts.into()) } else { 0 };
+            record.dead = 0;
             record.refused = if is_narrower { record.refused } else { 0 };
             if std::mem::take(&mut record.has_parked) {
                 self.reopened.push(Lot(mix(name, print)));
@@ -395,7 +436,7 @@ impl Shapes {
     fn share(&mut self, site: u64, mut page: Option<Arc<Url>>) {
         for _ in 0..ANCESTORS {
             let Some(url) = page else { return };
-            let counts = self.prints.is_new(site, xxh3_64(url.as_str().as_bytes()), true);
+            let counts = self.prints.is_new(site, xxh3_64(url.as_str().as_bytes()));
             let shape = self.shape_of(&url);
             self.bear(site, &shape, counts, is_dated(&url));
             page = self.sites.entry(site).or_default().record(shape.print).parent.clone();

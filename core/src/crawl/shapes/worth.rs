@@ -60,6 +60,27 @@ pub(in crate::crawl) enum Worth {
     /// Known lines in a new selection, which may be the start of a list.
     Selection,
     Nothing,
+    /// An error, or the same answer that other URLs of its shape have had.
+    Dead,
+    /// The server says that there is no such page.
+    Missing,
+}
+
+impl Worth {
+    /// Whether the crawl would have lost nothing without the page.
+    pub fn is_waste(self) -> bool {
+        matches!(self, Self::Selection | Self::Nothing | Self::Dead | Self::Missing)
+    }
+}
+
+/// What becomes of the prints of a page.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Claim {
+    Whole,
+    /// The page is `noindex`, so they stay new for any page that is not.
+    Weak,
+    /// They are left for the page that it copies.
+    None,
 }
 
 /// A response that has been read.
@@ -91,12 +112,20 @@ impl Prints {
         Self { new: map(seed), old: map(seed) }
     }
 
-    /// Whether `print` is new on `site`. It is not afterwards, if it is to be `kept`.
-    pub fn is_new(&mut self, site: u64, print: u64, kept: bool) -> bool {
+    /// Whether `print` is new to a page of `site` that has this `claim` to it.
+    fn claim(&mut self, site: u64, print: u64, claim: Claim) -> bool {
+        if claim == Claim::Whole {
+            return self.is_new(site, print);
+        }
+        let whole = mix(site, print);
+        let is_unclaimed = !self.new.contains_key(&whole) && !self.old.contains_key(&whole);
+        is_unclaimed && (claim == Claim::None || self.is_new(!site, print))
+    }
+
+    /// Whether `print` is new on `site`. It is not afterwards.
+    pub fn is_new(&mut self, site: u64, print: u64) -> bool {
         let print = mix(site, print);
-        if !kept {
-            return !self.new.contains_key(&print) && !self.old.contains_key(&print);
-        } else if self.new.len() >= GENERATION {
+        if self.new.len() >= GENERATION {
             std::mem::swap(&mut self.new, &mut self.old);
             self.new.clear();
         }
@@ -163,8 +192,8 @@ impl Site {
         let is_plain = trial.shape.params == 0
             && self.queries <= self.met / FEW
             && self.waste <= FEW + self.fruit / FEW;
-        let Record { fruit, dry, .. } = *self.record(trial.shape.print);
-        is_plain && dry == 0 && fruit > FEW && !fruit.is_multiple_of(SPOT_CHECKS)
+        let Record { fruit, dry, dead, .. } = *self.record(trial.shape.print);
+        is_plain && dry + dead == 0 && fruit > FEW && !fruit.is_multiple_of(SPOT_CHECKS)
     }
 }
 
@@ -173,13 +202,16 @@ impl Shapes {
     /// somewhere else may yet lead somewhere new.
     pub fn weigh_redirect(&mut self, trial: &Trial, target: &Url) -> Worth {
         let print = mix(trial.shape.print, xxh3_64(target.as_str().as_bytes()));
-        let is_new = self.prints.is_new(trial.site, print, true);
-        if is_new && trial.lead != Lead::Doubtful { Worth::Step } else { Worth::Nothing }
+        match self.prints.is_new(trial.site, print) {
+            true if trial.lead == Lead::Doubtful => Worth::Nothing,
+            true => Worth::Step,
+            false => Worth::Dead,
+        }
     }
 
     /// Takes in what an earlier run has `learnt` from the page of this trial.
     pub fn recall(&mut self, trial: &Trial, learnt: &Learnt) {
-        learnt.prints.iter().for_each(|&print| _ = self.prints.is_new(trial.site, print, true));
+        learnt.prints.iter().for_each(|&print| _ = self.prints.is_new(trial.site, print));
         if let Some(forms) = learnt.forms.as_ref().filter(|_| self.record(trial).recent.is_none()) {
             self.record(trial).recent = Some(Recent::default());
             self.sites
@@ -216,18 +248,26 @@ impl Shapes {
         let is_view = referrer.is_some_and(|page| is_view_of(url, page));
         let is_doubtful = trial.lead == Lead::Doubtful;
         let is_narrow = is_view || is_doubtful && site.is_narrower(&trial.shape);
+        // A whole section may be kept from search engines, so the mark tells only against a by-product.
+        let is_unwanted = noindex && (is_view || is_by_product(trial, url, referrer));
+        let claim = match noindex {
+            _ if is_unwanted || is_copy => Claim::None,
+            true => Claim::Weak,
+            false => Claim::Whole,
+        };
+        let waste = |is_alike| if is_alike && !is_narrow { Worth::Dead } else { Worth::Nothing };
         let bytes = xxh3_64(body);
         learnt.prints.extend((!is_marked).then_some(bytes));
         if page.is_sitemap {
             return Worth::Listing;
         } else if response.length > 0 && body.is_empty() {
             return Worth::News;
-        } else if !self.prints.is_new(trial.site, bytes, !is_marked) {
-            return Worth::Nothing;
+        } else if !self.prints.claim(trial.site, bytes, claim) {
+            return waste(!self.prints.is_new(trial.site, mix(trial.shape.print, bytes)));
         } else if site.is_small(url, page) {
             return Worth::Unknown;
         } else if !is_html
-            && (noindex || (is_narrow && is_doubtful || trial.is_format) && response.is_text())
+            && (is_unwanted || (is_narrow && is_doubtful || trial.is_format) && response.is_text())
         {
             return Worth::Nothing;
         } else if !is_html && is_view && response.is_text() {
@@ -243,10 +283,9 @@ impl Shapes {
 
         let (address, before) =
             (Address::of(url), referrer.map_or(Address(Vec::new()), Address::of));
-        let found =
-            self.look_up(trial, &Gist::of(body, is_html, &address, &before), is_marked, learnt);
+        let found = self.look_up(trial, &Gist::of(body, is_html, &address, &before), claim, learnt);
         let differs = self.record(trial).recent.get_or_insert_default().differs(found.selection);
-        let least_news = if noindex {
+        let least_news = if is_unwanted {
             usize::MAX
         } else if is_copy {
             OWN_LINES
@@ -261,12 +300,12 @@ impl Shapes {
             if is_narrow { Worth::View } else { Worth::News }
         } else if (found.is_named && !trial.is_walk
             || found.is_new_combination && trial.shape.params <= 1)
-            && !is_marked
+            && claim != Claim::None
             && !is_narrow
         {
             Worth::Item
         } else if !may_be_list {
-            Worth::Nothing
+            waste(!differs)
         } else if address.follows(&before) {
             Worth::Step
         } else {
@@ -274,12 +313,11 @@ impl Shapes {
         }
     }
 
-    /// The lines of a page that is marked are left for the page that it copies.
     fn look_up(
         &mut self,
         trial: &Trial,
         gist: &Gist<'_>,
-        is_marked: bool,
+        claim: Claim,
         learnt: &mut Learnt,
     ) -> Findings {
         let forms = Vec::from_iter(gist.lines.iter().filter_map(|line| line.form));
@@ -300,10 +338,10 @@ impl Shapes {
             );
         }
         let mut is_new = |print| {
-            let is_new = self.prints.is_new(trial.site, print, !is_marked);
-            learnt.prints.extend(
-                (is_new && !is_marked && learnt.prints.len() < MAX_LEARNT).then_some(print),
-            );
+            let is_new = self.prints.claim(trial.site, print, claim);
+            if is_new && claim == Claim::Whole && learnt.prints.len() < MAX_LEARNT {
+                learnt.prints.push(print);
+            }
             is_new
         };
         let (mut found, mut facts) = (Findings::default(), Vec::new());
@@ -349,6 +387,15 @@ impl Recent {
         }
         differs
     }
+}
+
+/// Whether `url` looks like a step through a calendar, or a tool such as `?title=Pond&action=history`:
+/// it has several parameters, and is about the page that led to it or comes from a poor one.
+fn is_by_product(trial: &Trial, url: &Url, referrer: Option<&Url>) -> bool {
+    let names = |page| Address::of(page).0.last().is_some_and(|name| Address::of(url).has(name));
+    trial.standing().is_next_day
+        || trial.shape.params > 1
+            && (trial.is_walk || trial.lead == Lead::Doubtful || referrer.is_some_and(names))
 }
 
 /// Whether it looks like a file on a disk, of which there are only so many.

@@ -348,3 +348,87 @@ fn the_views_of_one_talk_are_no_session() {
         ),
     });
 }
+
+/// The numbers of the `real` ones among `count` listed users that a crawl does not get.
+fn missed(count: usize, real: impl Fn(usize) -> bool, dead: impl Fn() -> Reply) -> Vec<usize> {
+    let run = Run::new(Options::default()).crawl("/", |path, _| match number(path) {
+        _ if path == "/" => page("", paths(count, |n| format!("/user?id={n}"))),
+        n if real(n) => page(&prose(n), [""]),
+        _ => dead(),
+    });
+    let hits = BTreeSet::from_iter(run.hits[1..].iter().map(|path| number(path)));
+    (0..count).filter(|&n| real(n) && !hits.contains(&n)).collect()
+}
+
+#[test]
+fn real_pages_are_found_among_dead_ones() {
+    let deaths: [fn() -> Reply; 4] =
+        [|| status(404), || status(403), || redirect("/"), || page("This user has left.", [""])];
+    for (death, dead) in deaths.into_iter().enumerate() {
+        assert_eq!(missed(1000, |n| n >= 995, dead), [0; 0], "after a run of {death}");
+        assert_eq!(missed(1000, |n| (700..800).contains(&n), dead), [0; 0], "amid {death}");
+        assert_eq!(missed(1000, |n| n < 5 || n == 900, dead), [0; 0], "far apart in {death}");
+        for seed in 0..20 {
+            let is_real = |n: usize| fastrand::Rng::with_seed(seed * 1000 + n as u64).u8(..10) == 0;
+            assert_eq!(missed(1000, is_real, dead), [0; 0], "a tenth, {death}, seed {seed}");
+        }
+    }
+    assert_eq!(missed(1000, |n| n == 900, || status(404)), [0; 0]);
+}
+
+#[test]
+fn a_shape_that_is_all_dead_is_left_counted_and_listed() {
+    let run = Run::new(Options { list_skipped: true, ..Options::default() });
+    let mut run = run.crawl("/", |path, _| match path {
+        "/" => page("", paths(2000, |n| format!("/reply?to={n}"))),
+        _ => page("Please log in.", [""]),
+    });
+    let listed = std::iter::from_fn(|| run.crawl.skipped().unwrap()).count();
+    assert!(run.hits.len() < 100, "{}", run.hits.len());
+    assert_eq!(run.hits.len() + listed, 2001);
+    assert_eq!(run.skipped(), [(Skip::Variants, listed as u64)]);
+}
+
+const NOINDEX: &str = "<meta name=robots content=noindex>";
+
+#[test]
+fn a_section_that_is_all_noindex_is_whole() {
+    assert_whole(1, |n| format!("{NOINDEX}The case of {}", prose(n)));
+    assert_whole(1, |n| format!("{NOINDEX}<h1>Bolt</h1>Price {}", 5000 + n * 7));
+    let file = |n| format!("/files/{n}.pdf");
+    assert_lean(paths(200, file), |path| match path {
+        "/" => page("Minutes", paths(200, file)),
+        _ => with(Reply::new(format!("\0{path}")), "x-robots-tag".parse().unwrap(), "noindex"),
+    });
+}
+
+#[test]
+fn noindex_ends_a_calendar_and_the_views_of_a_page_whatever_they_say() {
+    let counts_days = |path: &str| {
+        let mut reply = calendar(path, |_| true);
+        reply.body_mut().push_str(if path == "/" { "" } else { NOINDEX });
+        reply
+    };
+    assert_cut(crawl("/", counts_days), 399, Skip::Variants);
+    let article = |n| format!("/wiki/{}", prose(n));
+    assert_lean(paths(200, article), |path| match path.strip_prefix("/wiki/") {
+        _ if path == "/" => page("", paths(200, article)),
+        Some(name) => {
+            let views = ["edit", "history", "info", "talk"];
+            page(&format!("On {name}z"), views.map(|it| format!("/w?title={name}&action={it}")))
+        }
+        None => page(&format!("{NOINDEX}{}", path.replace(['=', '&'], "")), [""]),
+    });
+}
+
+#[test]
+fn a_noindex_page_takes_no_credit_from_the_page_that_it_quotes() {
+    let [quote, post] = ["quote", "post"].map(|it| move |n| format!("/{it}/{n}"));
+    assert_lean(paths(200, post), |path| match path {
+        "/" => page("", ["/all?quotes", "/all?posts"]),
+        "/all?quotes" => page("Quotes", paths(200, quote)),
+        "/all?posts" => page("Posts", paths(200, post)),
+        _ if path.starts_with("/post") => page(&prose(number(path)), [""]),
+        _ => page(&format!("{NOINDEX}{}", prose(number(path))), [""]),
+    });
+}

@@ -41,7 +41,7 @@ pub struct CrawlOptions {
     /// This query parameter makes no other page; repeatable
     #[arg(long, value_name = "NAME", value_parser = values::parameter)]
     pub drop_param: Vec<String>,
-    /// Follow everything, but report and save only URLs that match; repeatable
+    /// Give only URLs that match a record and a file; all are followed and go into --warc; repeatable
     #[arg(long, value_name = "REGEX", value_parser = values::pattern)]
     pub save: Vec<Regex>,
     /// List the links that were not followed in this file, as JSON Lines
