@@ -228,6 +228,6 @@ fn place(url: &Url) -> Place<'_> {
 /// The end of a request whose run died while sending it.
 fn doubt() -> Failure {
     let message = "it may have been sent: its run ended before an answer was saved. \
-                   It is not sent again unless it is marked idempotent";
+                   It is not sent again unless it is marked idempotent and is no page of a scroll";
     Failure::new(FailureKind::Cancelled, message)
 }
