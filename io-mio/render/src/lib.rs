@@ -17,7 +17,6 @@ mod fetches;
 mod intercept;
 mod page;
 mod policy;
-mod progress;
 mod stand_in;
 mod tab;
 

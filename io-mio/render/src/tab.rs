@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use politeness::render::{Admission, MAX_NAVIGATIONS, MAX_REQUESTS, Next, Progress};
 use politeness::{Failure, FailureKind, Moment, Redacted, Request, Response};
 use serde_json::{Value, json};
 
@@ -13,7 +14,6 @@ use super::devtools::{DevTools, Message};
 use super::fetches::{Fetched, Fetches};
 use super::intercept::Paused;
 use super::page::{Page, is_html, labelled};
-use super::progress::{Admission, MAX_NAVIGATIONS, MAX_REQUESTS, Next, Progress};
 use super::{Options, Rendered, stand_in};
 
 const LOOK: &str = include_str!("look.js");

@@ -1,11 +1,14 @@
 //! The requests of a page in a browser: what they may carry and reach, and what their failures mean.
 
+mod progress;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use http::{HeaderName, header};
 use url::Url;
 
+pub use self::progress::{Admission, MAX_NAVIGATIONS, MAX_REQUESTS, Next, Progress};
 use crate::{Failure, FailureKind, Reach, Request, Response, Settings, same_site};
 
 /// A request as a browser tells of it.

@@ -1,14 +1,14 @@
-//! When a page is ready, and when it has had too much time or too many requests. Pure.
+//! When a page is ready, and when it has had too much time or too many requests.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use politeness::Moment;
+use crate::Moment;
 
 /// The most requests that one page may make.
-pub(super) const MAX_REQUESTS: usize = 500;
+pub const MAX_REQUESTS: usize = 500;
 /// The most times that a page may send its tab elsewhere, redirects included.
-pub(super) const MAX_NAVIGATIONS: usize = 10;
+pub const MAX_NAVIGATIONS: usize = 10;
 /// A page that makes the same request more often than this is polling.
 const MAX_REPEATS: usize = 3;
 /// The time for the browser to open a tab, which is not the page's doing.
@@ -16,25 +16,33 @@ const OPENING: Duration = Duration::from_secs(60);
 /// The time between two looks, which keeps one that fails at once from spinning.
 const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 
+/// What a tab is to do now.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Next {
+pub enum Next {
     /// Have the page say whether it is ready, and call [`Progress::looked`].
     Look,
     /// Nothing, until an event or this moment.
     Wait(Option<Moment>),
+    /// Give the page up.
     TimedOut,
 }
 
+/// The answer to a page that wants a request made.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Admission {
+pub enum Admission {
+    /// Make it.
     Granted,
+    /// The page has had the same answered often enough.
     Polling,
+    /// It is past [`MAX_REQUESTS`].
     TooManyRequests,
+    /// It is past [`MAX_NAVIGATIONS`].
     TooManyNavigations,
 }
 
+/// How far a page in a tab has got.
 #[derive(Debug)]
-pub(super) struct Progress {
+pub struct Progress {
     /// A selector decides, whatever is pending.
     by_selector: bool,
     /// The time that was left at `since`. It runs down only while nothing is pending.
@@ -52,6 +60,7 @@ pub(super) struct Progress {
 }
 
 impl Progress {
+    /// For a tab that is being opened. With `by_selector`, only a selector says when it is ready.
     pub fn new(now: Moment, by_selector: bool) -> Self {
         Self {
             by_selector,
@@ -73,6 +82,7 @@ impl Progress {
         (self.shown, self.since, self.left) = (true, now, limit);
     }
 
+    /// The tab's top frame has begun or ceased to load.
     pub fn loading(&mut self, loading: bool) {
         self.loading = loading;
         self.disturb();
@@ -101,6 +111,7 @@ impl Progress {
         Admission::Granted
     }
 
+    /// A request that was granted has its answer.
     pub fn answered(&mut self, now: Moment) {
         self.run_clock(now);
         self.pending -= 1;
@@ -112,6 +123,7 @@ impl Progress {
         self.undisturbed.take() == Some(true) || self.by_selector
     }
 
+    /// Ask after each event, and when a wait is over.
     pub fn next(&mut self, now: Moment) -> Next {
         self.run_clock(now);
         if self.left.is_zero() {
