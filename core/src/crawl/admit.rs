@@ -288,8 +288,8 @@ impl Crawl {
     pub(super) fn site_of(&mut self, url: &Url) -> SiteId {
         self.frontier.site(self.keys.site(url), || {
             let host = self.config.hosts.governing(site_name(url));
-            let per_host = host.and_then(|(_, host)| host.limits.per_host);
-            per_host.or(self.config.limits.per_host).map_or(1, usize::from)
+            let own = host.map(|(_, host)| &host.limits).filter(|it| it.per_host.is_some());
+            own.unwrap_or(&self.config.limits).per_host()
         })
     }
 

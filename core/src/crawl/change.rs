@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt::Write as _;
 
+use http::StatusCode;
 use imara_diff::{Algorithm, Diff, Hunk, InternedInput, Token};
 use regex::Regex;
 use serde::Serialize;
@@ -13,6 +14,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::key::Keys;
 use super::note::Version;
 use super::{Page, Role};
+use crate::Failure;
 
 /// The unchanged lines on each side of a change in a diff.
 const CONTEXT: u32 = 2;
@@ -33,6 +35,11 @@ pub enum Change {
     Unchanged,
     /// That run had it, and the server now answers 404 or 410.
     Gone,
+}
+
+/// Whether the server has said that there is no such page.
+pub(super) fn is_gone(failure: &Failure) -> bool {
+    matches!(failure.status(), Some(StatusCode::NOT_FOUND | StatusCode::GONE))
 }
 
 /// The terms of a comparison.

@@ -9,7 +9,7 @@ use url::Url;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::admit::Parent;
-use super::change::Comparison;
+use super::change::{Comparison, is_gone};
 use super::note::{End, Version};
 use super::read::{base_of, resolve};
 use super::shapes::{Learnt, Reading, Trial, Worth};
@@ -97,14 +97,11 @@ impl Crawl {
         };
         let reach = response.map_or_else(|| Reach::supplied_by(&outcome.url, None), |r| r.reach);
         let mut note = Note {
-            url: String::new(),
             depth,
             role: visit.entry.role,
             listed: visit.entry.role == Role::Sitemap && visit.entry.referrer.is_some(),
             private: reach == Reach::Anywhere,
-            end: End::Read,
-            version: None,
-            worth: None,
+            ..Note::new(String::new(), End::Read)
         };
         if key != visit.key || failure.is_some() || visit.declined.is_some() {
             self.disown_twin(visit.key, &visit.entry)?;
@@ -163,8 +160,7 @@ impl Crawl {
         let earlier = earlier.and_then(|note| note.version);
         let recent = match (&document.outcome.result, &visit.declined) {
             (Err(failure), _) => {
-                let gone =
-                    matches!(failure.status(), Some(StatusCode::NOT_FOUND | StatusCode::GONE));
+                let gone = is_gone(failure);
                 document.change = (gone && earlier.is_some()).then_some(Change::Gone);
                 note.version = earlier.filter(|_| !gone);
                 let (end, skip) = match failure.kind {

@@ -104,15 +104,6 @@ impl Crawl {
     }
 
     fn put_given(&mut self, page: Key, number: u64, url: &Url) -> io::Result<()> {
-        self.put_note(key_of(page, number), || Note {
-            url: url.to_string(),
-            depth: 0,
-            role: Role::Page,
-            listed: false,
-            private: false,
-            end: End::Given,
-            version: None,
-            worth: None,
-        })
+        self.put_note(key_of(page, number), || Note::new(url.to_string(), End::Given))
     }
 }

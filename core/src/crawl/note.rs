@@ -82,6 +82,12 @@ pub(super) struct Version {
 }
 
 impl Note {
+    /// The note of a public page at depth 0, of which nothing more is known.
+    pub(super) fn new(url: String, end: End) -> Self {
+        let role = Role::Page;
+        Self { url, depth: 0, role, listed: false, private: false, end, version: None, worth: None }
+    }
+
     /// Whether it was judged, and was no waste.
     pub(super) fn was_worthwhile(&self) -> bool {
         self.worth.is_some_and(|worth| !worth.is_waste())

@@ -128,14 +128,9 @@ impl Crawl {
                 self.queue_sitemaps(&file, reach, &sitemaps)?;
                 self.tasks.extend(held);
                 self.put_note(origin_key(&file), || Note {
-                    url: file.to_string(),
-                    depth: 0,
                     role: Role::Sitemap,
-                    listed: false,
                     private: reach == Reach::Anywhere,
-                    end: End::Sitemaps(sitemaps),
-                    version: None,
-                    worth: None,
+                    ..Note::new(file.to_string(), End::Sitemaps(sitemaps))
                 })?;
             }
         }

@@ -7,7 +7,7 @@ use http::{Method, StatusCode};
 use regex::Regex;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::change::Comparison;
+use super::change::{Comparison, is_gone};
 use super::key::Keys;
 use super::note::{End, Version};
 use super::{Change, Earlier, Key, Note, Page, Role};
@@ -71,9 +71,7 @@ impl Watch {
                 let note = earlier.map(|note| Note { url: outcome.url.to_string(), ..note });
                 return Ok(Watched { change, diff: None, note });
             }
-            Err(failure)
-                if matches!(failure.status(), Some(StatusCode::NOT_FOUND | StatusCode::GONE)) =>
-            {
+            Err(failure) if is_gone(failure) => {
                 return Ok(Watched { change: earlier.map(|_| Change::Gone), ..Watched::default() });
             }
             Err(_) => return Ok(Watched { note: earlier, ..Watched::default() }),
@@ -83,16 +81,7 @@ impl Watch {
         let comparison = Comparison { url: &response.url, ignore: &self.ignore, keys: &self.keys };
         let (change, diff) =
             comparison.of(earlier.and_then(|note| note.version).as_ref(), &version);
-        let note = Note {
-            url: outcome.url.to_string(),
-            depth: 0,
-            role: Role::Page,
-            listed: false,
-            private: false,
-            end: End::Read,
-            version: Some(version),
-            worth: None,
-        };
+        let note = Note { version: Some(version), ..Note::new(outcome.url.to_string(), End::Read) };
         Ok(Watched { change: Some(change), diff, note: Some(note) })
     }
 }

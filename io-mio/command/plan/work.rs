@@ -16,9 +16,7 @@ use url::Url;
 use super::survey::Survey;
 use crate::command::exit::Fatal;
 use crate::command::input::{Input, Line, Requests, Wanted};
-
 use crate::command::options::{JobPlace, Options};
-
 use crate::command::setup::CacheReader;
 
 pub struct Work {
