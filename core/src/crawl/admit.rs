@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::frontier::SiteId;
 use super::memo::Base;
-use super::read::{base_of, log_out, pager, resolve};
+use super::read::{base_of, log_out, resolve};
 use super::scope::check_vetoes;
 use super::shapes::{Lead, Worth, lead_from, repeats};
 use super::{Crawl, Entry, Handover, Key, MAX_DEPTH, Mark, Page, Role, Skip, Stage};
@@ -120,9 +120,6 @@ impl Crawl {
                 }
                 let is_part = role == Role::Sitemap && parent.is_first_index;
                 let lead = lead_from(parent.worth, parent.depth, parent.url, &url);
-                let may_be_pager = caution == Caution::Nofollow && pager::is_numbered(&url);
-                let is_pager = may_be_pager && pager::turns(parent.url, &url);
-                let caution = if is_pager { Caution::None } else { caution };
                 let bar = self.bar(&url, caution, page.signals.nofollow);
                 let referrer = Some(parent.url.clone());
                 let entry = Entry { url: url.into(), referrer, role, reach: parent.reach };
@@ -132,7 +129,7 @@ impl Crawl {
                     bar.map_or(Ok(lead), Err),
                 )?;
                 // The same link may yet come from a better page.
-                if lead == Lead::Doubtful && self.shapes.is_some() || may_be_pager {
+                if lead == Lead::Doubtful && self.shapes.is_some() {
                     continue;
                 }
             }

@@ -70,7 +70,7 @@ impl<'a> Reader<'_, 'a> {
     fn anchor(&mut self, tag: &Tag<'_, 'a>) {
         let before = self.page.links.len();
         self.link(Role::Page, tag.get("href"));
-        if self.page.links.len() > before && tag.get("rel").is_some_and(may_act) {
+        if self.page.links.len() > before && tag.get("rel").is_some_and(is_nofollow) {
             self.page.marked.extend(self.page.links.pop().map(|(_, href)| href));
         }
     }
@@ -152,9 +152,8 @@ fn has_word(list: &[u8], word: &str) -> bool {
     words.any(|each| each.eq_ignore_ascii_case(word.as_bytes()))
 }
 
-/// The next or previous page of a series is only read, whatever search engines are told.
-fn may_act(rel: &[u8]) -> bool {
-    has_word(rel, "nofollow") && !has_word(rel, "next") && !has_word(rel, "prev")
+fn is_nofollow(rel: &[u8]) -> bool {
+    has_word(rel, "nofollow")
 }
 
 /// Notes the links that say that they log out: in their text, or in the name of their icon.

@@ -5,7 +5,6 @@ mod conformance;
 mod html;
 mod listing;
 pub(super) mod log_out;
-pub(super) mod pager;
 mod signals;
 #[cfg(test)]
 mod tests;

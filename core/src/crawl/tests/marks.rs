@@ -99,17 +99,15 @@ fn a_link_that_waits_is_dropped_when_another_shows_that_it_logs_out() {
 }
 
 #[test]
-fn a_pager_is_no_action_though_it_is_marked() {
-    let list = "<html><a rel=nofollow href='/list?q=a&page=2'>2</a><a rel='next nofollow' href='?after=x'>More</a>\
-        <a rel=nofollow href='?q=a&delete=2'>2</a><a rel=nofollow href='?q=a&page=2&do=vote'>Vote</a>\
-        <a rel=nofollow href='/delete?page=2'>Delete</a><a rel=nofollow href='?q=a&page=drop'>Drop</a>";
+fn a_marked_pager_is_skipped_and_counted_like_any_action() {
+    let list = "<html><a rel=nofollow href='?page=2'>2</a><a rel='next nofollow' href='?after=x'>More</a>";
+    let crawl = |options| {
+        Run::new(options).crawl("/", |path, _| Reply::new(if path == "/" { list } else { "" }.into()))
+    };
     for logged_in in [false, true] {
-        let run = Run::new(Options { logged_in, ..Options::default() });
-        let run = run.crawl("/", |path, _| match path {
-            "/" => page("<a rel=nofollow href='/list?q=a&page=2'>More</a>", ["/list?q=a"]),
-            "/list?q=a" => Reply::new(list.into()),
-            _ => links(""),
-        });
-        assert_eq!(run.asked(), "/ /list?after=x /list?q=a /list?q=a&page=2");
+        let run = crawl(Options { logged_in, ..Options::default() });
+        assert_eq!((&*run.asked(), run.skipped()), ("/", vec![(Skip::Action, 2)]));
     }
+    let run = crawl(Options { follow_nofollow: true, ..Options::default() });
+    assert_eq!(run.asked(), "/ /?after=x /?page=2");
 }
