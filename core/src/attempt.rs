@@ -1,13 +1,15 @@
 //! One try on the wire: what the door orders, and what whoever sends it reports back.
 
+use std::borrow::Cow;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderMap, Method, StatusCode, Version};
-use url::Url;
+use url::{Position, Url};
 
+use crate::header::digest;
 use crate::secret::debug::hiding;
 use crate::{PermitId, Proxy, Reach, Spellings, Upload};
 
@@ -65,6 +67,16 @@ impl Outgoing {
             per_address: usize::MAX,
             wire: false,
         }
+    }
+
+    /// The path and query to send. A [`Url`] encodes a `'` in a query, but a Digest of the caller's own
+    /// is good only for the spelling that it has signed.
+    pub fn target(&self) -> Cow<'_, str> {
+        let target = &self.url[Position::BeforePath..Position::AfterQuery];
+        let is_respelt =
+            |signed: &String| signed.replace('\'', "%27") == target.replace('\'', "%27");
+        let signed = target.contains("%27").then(|| digest::signed_target(&self.headers)).flatten();
+        signed.filter(is_respelt).map_or(Cow::Borrowed(target), Cow::Owned)
     }
 }
 

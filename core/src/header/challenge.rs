@@ -19,6 +19,13 @@ impl<'a> Offer<'a> {
         (offers, whole)
     }
 
+    /// The credentials in a request's `Authorization`, which have the same form.
+    pub fn taken_up(headers: &'a HeaderMap) -> Option<Self> {
+        let mut offers = Vec::new();
+        read(headers.get(header::AUTHORIZATION)?.as_bytes(), &mut offers)?;
+        offers.into_iter().next()
+    }
+
     pub fn is(&self, scheme: &str) -> bool {
         self.scheme.eq_ignore_ascii_case(scheme.as_bytes())
     }

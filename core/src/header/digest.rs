@@ -130,6 +130,12 @@ impl Digest {
     }
 }
 
+/// The target that the Digest among a request's `headers` vouches for.
+pub(crate) fn signed_target(headers: &http::HeaderMap) -> Option<String> {
+    let digest = Offer::taken_up(headers).filter(|it| it.is("digest"))?;
+    String::from_utf8(digest.get("uri")?.to_vec()).ok()
+}
+
 fn bare(name: &str, value: &[u8]) -> Vec<u8> {
     [name.as_bytes(), b"=", value].concat()
 }

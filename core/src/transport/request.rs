@@ -37,8 +37,8 @@ pub(super) fn encode(request: &Outgoing) -> Encoded {
     let text = OWN_TEXT + url.as_str().len() + authority.len() + fields;
     let mut out = Vec::with_capacity(text + if is_small { body.len() } else { 0 });
 
-    let from = if proxy.is_some() { Position::BeforeScheme } else { Position::BeforePath };
-    for part in [method.as_str(), " ", &url[from..Position::AfterQuery], " HTTP/1.1\r\n"] {
+    let origin = if proxy.is_some() { &url[..Position::BeforePath] } else { "" };
+    for part in [method.as_str(), " ", origin, &request.target(), " HTTP/1.1\r\n"] {
         out.extend_from_slice(part.as_bytes());
     }
     match headers.get(HOST) {

@@ -223,3 +223,13 @@ fn challenges_are_of_one_round_until_one_is_answered() {
     });
     assert_eq!(rounds.collect::<Vec<_>>(), [false, false, true]);
 }
+
+#[test]
+fn a_digest_of_the_callers_own_goes_with_the_spelling_that_it_has_signed() {
+    for (signed, sent) in [("/it's?q=o'b", "/it's?q=o'b"), ("/other?q=o'b", "/it's?q=o%27b")] {
+        let digest = format!("Digest username=\"me\", uri=\"{signed}\", response=\"00\"");
+        let mut world = World::new(|_| {});
+        world.want(get("a.test/it's?q=o'b").header("authorization", &digest).unwrap()).run();
+        assert_eq!(world.sent[0].1.target(), sent);
+    }
+}

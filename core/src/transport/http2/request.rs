@@ -45,7 +45,7 @@ pub(super) fn head(request: &Outgoing) -> Option<Request<()>> {
     if let Some(length) = stated_length(request) {
         headers.insert(CONTENT_LENGTH, length.into());
     }
-    let target = &url[Position::BeforePath..Position::AfterQuery];
+    let target = &*request.target();
     let uri = Uri::builder().scheme(Scheme::HTTPS).authority(authority).path_and_query(target);
     let mut head = Request::new(());
     (*head.method_mut(), *head.uri_mut()) = (request.method.clone(), uri.build().ok()?);
