@@ -175,3 +175,12 @@ fn a_proxy_that_refuses_its_password_says_nothing_of_the_url() {
         assert_eq!(world.sent.len(), 1);
     }
 }
+
+#[test]
+fn a_body_that_is_cut_is_left_for_a_later_run_unless_its_site_answers_again() {
+    for (pages, may_pass) in [("a.test/cut", true), ("a.test/cut a.test/next", false)] {
+        let mut world = World::new(|config| config.defaults.max_tries = 1.try_into().ok());
+        world.on("a.test/cut", [ok("half").cut()]).get(pages).run();
+        assert_eq!(world.failure(0).may_pass(), may_pass);
+    }
+}

@@ -272,6 +272,12 @@ impl Politeness {
         let fetch = &mut self.fetches[slot];
         match (what, explanation) {
             (Unexplained::Failed(failure), Explanation::Lifted) => self.fail(slot, failure),
+            // The site has been silent ever since, so it or our network may be down.
+            (Unexplained::Failed(failure), Explanation::Unknown) => {
+                let is_silent =
+                    matches!(failure.kind, FailureKind::Timeout | FailureKind::Incomplete);
+                self.fail(slot, failure.passing_if(is_silent))
+            }
             (Unexplained::Failed(failure), _) => self.fail(slot, failure.passing_if(may_pass)),
             (Unexplained::Unreached(failure, prospect), _) => {
                 self.count_broken_try(slot, failure, prospect)
