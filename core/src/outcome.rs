@@ -226,7 +226,7 @@ pub enum FailureKind {
     Rejected,
     /// The server set a challenge meant to keep programs out, or refuses all our requests.
     Blocked,
-    /// The request was redirected to a sign-in page.
+    /// The site gave a sign-in page in place of the one asked for, or refuses the login everywhere.
     Login,
     /// The server asks for a longer wait than `max_wait`, or our network is down for longer.
     Deferred,

@@ -1,4 +1,4 @@
-//! Guesses at what belongs to signing in: an address, and a request that carries a password.
+//! Guesses at what belongs to signing in: an address, a title, and a request that carries a password.
 
 use url::Url;
 
@@ -44,6 +44,22 @@ pub(crate) fn is_address(url: &Url) -> bool {
                         && name[before.len()..].eq_ignore_ascii_case(word)
             })
         })
+    })
+}
+
+/// Whether a page's title has a part that only says to sign in: `Forum - Login` or `Sign in to Wiki`,
+/// but neither `How to make a login form` nor `Login & security`.
+pub(crate) fn is_title(title: &str) -> bool {
+    const NAMES: &[&str] =
+        &["login", "logon", "signin", "signon", "anmelden", "connexion", "iniciarsesión"];
+    // Any other entity in a title is a dash, a dot or an arrow.
+    let title = title.to_lowercase().replace("&amp;", "and").replace("& ", "and ");
+    let parts = title.split(['|', ':', '&', ';', '·', '•', '»', '«', '›', '‹', '–', '—']);
+    parts.flat_map(|part| part.split(" - ")).any(|part| {
+        let words = part.split(|c: char| !c.is_alphanumeric()).take_while(|word| *word != "to");
+        let is_filler =
+            |word: &&str| ["please", "user", "member", "page", "required"].contains(word);
+        NAMES.contains(&&*String::from_iter(words.filter(|word| !is_filler(word))))
     })
 }
 
@@ -101,6 +117,15 @@ mod tests {
         let pages =
             "a.test/blogin a.test/authors a.test/news/ a.test/search?q=login a.test/design/in";
         assert_eq!(pages.split(' ').find(is), None);
+    }
+
+    #[test]
+    fn a_sign_in_title_has_a_part_that_says_nothing_else() {
+        let titles = ["Forum - Login", "Log In &lsaquo; Blog", "Sign in to Wiki", "\n Login Page"];
+        assert_eq!(titles.into_iter().find(|title| !is_title(title)), None);
+        let others =
+            ["How to make a login form", "Login &amp; security", "Login fails | Forum", ""];
+        assert_eq!(others.into_iter().find(|title| is_title(title)), None);
     }
 
     #[test]

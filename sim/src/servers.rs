@@ -13,7 +13,7 @@
 //! | `/login/USER`, `/enter/USER`, `/leave` | A session cookie with a page; with a redirect; its removal |
 //! | `/join/USER`, `/link?token=…-USER` | As `/login/USER`, at addresses that do not say so |
 //! | `/mine/N` | A page that depends on that cookie, and says so in `Vary` if N is 1 |
-//! | `/vary/…` | A page that depends on `Accept-Language` |
+//! | `/vary/…` | A page that depends on `Accept-Language`, and says so if its number is odd |
 //! | `/file/…` | A longer page |
 //! | `/gone/…`, `/failing/…`, `/challenge/…`, `/loop/…` | 404, 500, a bot challenge, a redirect loop |
 //! | `/forbidden/…`, `/moved/…`, `/later/…` | 403; a redirect to the front page; 202 at first |
@@ -330,7 +330,9 @@ fn route(sim: &mut Simulation, web: &Web, site: &Site, message: &Message) -> Rep
         }
         ["vary", ..] => {
             let language = header(headers, "accept-language").unwrap_or_default();
-            with(page(site, message, edition, language), "vary", "accept-language")
+            let page = page(site, message, edition, language);
+            let says_so = message.url.path().ends_with(['1', '3', '5', '7', '9']);
+            if says_so { with(page, "vary", "accept-language") } else { page }
         }
         _ => page(site, message, edition, ""),
     }

@@ -3,6 +3,7 @@
 //! The door decides what is read and written, through [`Action`](crate::Action)s. A
 //! [`CacheStore`] only keeps the entries.
 
+pub(crate) mod choice;
 pub(crate) mod decision;
 pub(crate) mod freshness;
 mod memory;
@@ -62,7 +63,8 @@ impl fmt::Debug for Key {
 /// [`Mode::Fresh`] also stores [errors](Self::SCOPE) and [notes](Self::NOTE).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
-    /// Covers the request's method, URL, body, credentials and the cookies of its login.
+    /// Covers the request's method, URL, body, credentials, the cookies of its login, and the
+    /// headers that may choose its answer.
     pub key: Key,
     /// Covers the request headers that `Vary` names. Variants of one key stand side by side.
     pub variant: Key,
@@ -70,7 +72,7 @@ pub struct Entry {
     pub method: Method,
     /// The request's URL, redacted, for listings.
     pub url: String,
-    /// When the response came, or was last revalidated.
+    /// When the response was asked for, or last revalidated. It shows no later change.
     pub stored: SystemTime,
     /// The status.
     pub status: StatusCode,
@@ -88,6 +90,8 @@ impl Entry {
     /// The header that holds what was redacted from the others, encrypted so that only the same
     /// request can read it.
     pub const SEALED: HeaderName = HeaderName::from_static("polite-sealed");
+    /// The header of every entry but those of 0.1.0, whose keys cover no plain header.
+    pub const KEYED: HeaderName = HeaderName::from_static("polite-keyed");
     /// The header that says, in digests, which cookies the request earned and which the page may
     /// depend on.
     pub const COOKIES: HeaderName = HeaderName::from_static("polite-cookies");

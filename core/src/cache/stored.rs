@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, header};
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use super::{Entry, Key, seal};
+use super::{Entry, Key, choice, seal};
 use crate::header::members;
 use crate::secret::with_own_keys;
 use crate::{Credentials, Response, Secrets, Source, is_secret_header};
@@ -40,17 +40,8 @@ pub(crate) struct Asked<'a> {
     pub credentials: Option<&'a Credentials>,
     /// The cookies that say who asks; none for a visitor.
     pub login: &'a [u8],
-    /// The headers that a program has set, if the request is relayed for one. It cannot know of the
-    /// cache, and sites seldom name in `Vary` a header of their own that picks an account or a page.
-    pub programs: Option<&'a HeaderMap>,
-}
-
-/// Whether a header is about how the answer travels, and not about which answer is wanted.
-fn is_incidental(name: &HeaderName, value: &HeaderValue) -> bool {
-    use header::{ACCEPT_ENCODING, CACHE_CONTROL, CONNECTION, PRAGMA, REFERER, USER_AGENT};
-    [ACCEPT_ENCODING, CACHE_CONTROL, CONNECTION, PRAGMA, REFERER, USER_AGENT].contains(name)
-        || name.as_str().starts_with("if-")
-        || value == "*/*"
+    /// The plain ones among `headers` that [may choose](choice::choosing) the answer.
+    pub choosing: Vec<HeaderName>,
 }
 
 impl Asked<'_> {
@@ -59,18 +50,19 @@ impl Asked<'_> {
         self.digest(None)
     }
 
+    /// The key under which 0.1.0 would have stored the answer, if that is another.
+    pub fn released_key(self) -> Option<Key> {
+        (!self.choosing.is_empty()).then(|| Self { choosing: Vec::new(), ..self }.key())
+    }
+
     fn seal_key(&self) -> Key {
         self.digest(Some(b"seal key"))
     }
 
     /// No header's name has a space, so neither the login nor `purpose` can pass for one.
     fn digest(&self, purpose: Option<&'static [u8]>) -> Key {
-        let selects = |name: &&HeaderName| {
-            let programs = self.programs.and_then(|headers| headers.get(*name));
-            is_secret_header(name)
-                || [header::RANGE, header::HOST].contains(name)
-                || programs.is_some_and(|value| !is_incidental(name, value))
-        };
+        let selects =
+            |name: &&HeaderName| choice::always_counts(name) || self.choosing.contains(name);
         let mut names = Vec::from_iter(self.headers.keys().filter(selects).map(HeaderName::as_str));
         names.sort_unstable();
         let (user, password) =
@@ -93,20 +85,21 @@ impl Asked<'_> {
         )
     }
 
-    /// The entry for `response`. Secret headers are dropped, and secrets in others are sealed.
-    pub fn entry(&self, response: &Response, secrets: &Secrets, now: SystemTime) -> Entry {
+    /// The entry for the `response` to a request that was `sent` then. Secret headers are dropped, and secrets in others are sealed.
+    pub fn entry(&self, response: &Response, secrets: &Secrets, sent: SystemTime) -> Entry {
         let (mut headers, originals) = without_secrets(&response.headers, secrets);
         if !originals.is_empty()
             && let Ok(sealed) = HeaderValue::try_from(seal::seal(self.seal_key(), &originals))
         {
             let _ = headers.try_insert(Entry::SEALED, sealed);
         }
+        let _ = headers.try_insert(Entry::KEYED, HeaderValue::from_static("true"));
         Entry {
             key: self.key(),
             variant: variant(&headers, &self.headers),
             method: self.method.clone(),
             url: secrets.url(&response.url).to_string(),
-            stored: now,
+            stored: sent,
             status: response.status,
             headers,
             body: response.body.clone(),
@@ -144,11 +137,11 @@ impl Asked<'_> {
 }
 
 impl Key {
-    /// The key of a visitor's GET for `url`, with no password or secret header.
+    /// The key of a visitor's GET for `url`, with no password or header of its own.
     pub fn of_get(url: Url) -> Self {
         let (url, body, headers) = (&Arc::new(url), Bytes::new(), Arc::default());
-        let (credentials, programs) = (None, None);
-        Asked { method: &Method::GET, url, body, headers, credentials, login: &[], programs }.key()
+        let (credentials, choosing) = (None, Vec::new());
+        Asked { method: &Method::GET, url, body, headers, credentials, login: &[], choosing }.key()
     }
 
     /// The key of the [note](Entry::NOTE) about `url`, which is the same for every login.
@@ -185,7 +178,8 @@ fn selected(response: &HeaderMap, request: &HeaderMap) -> Key {
 fn without_secrets(headers: &HeaderMap, secrets: &Secrets) -> (HeaderMap, Vec<u8>) {
     let is_kept = |name: &HeaderName| {
         !is_secret_header(name)
-            && ![Entry::SEALED, Entry::COOKIES, Entry::INSECURE, Entry::SCOPE].contains(name)
+            && ![Entry::SEALED, Entry::KEYED, Entry::COOKIES, Entry::INSECURE, Entry::SCOPE]
+                .contains(name)
     };
     // A URL's secret comes after `=` or before `@`.
     let is_clean = |value: &HeaderValue| memchr::memchr2(b'=', b'@', value.as_bytes()).is_none();
@@ -257,7 +251,7 @@ mod tests {
             headers,
             credentials: None,
             login: &[],
-            programs: None,
+            choosing: Vec::new(),
         }
         .key();
         assert_eq!(

@@ -27,7 +27,7 @@ use super::retry::Prospect;
 use super::site::SiteKey;
 use super::{Politeness, Timer};
 use crate::cache::decision::Decision;
-use crate::cache::{Entry, Error, Key, Mode, freshness, stored};
+use crate::cache::{Entry, Error, Key, Mode, choice, freshness, stored};
 use crate::hash::{Map, map};
 use crate::{
     Action, Delivery, Exchange, Failure, FailureKind, Reach, Response, Source, Ticket,
@@ -83,6 +83,8 @@ pub(super) struct Progress {
     stored: Option<Entry>,
     /// The entry for whose sake it is reading the cache again.
     sequel: Option<Box<(Entry, Sequel)>>,
+    /// When its last try was permitted.
+    sent: Option<SystemTime>,
     /// When the URL of its hop was last known to change.
     changed: Option<SystemTime>,
     /// It has taken a stale entry, since the server failed.
@@ -97,6 +99,8 @@ pub(super) struct Progress {
     is_unsendable: bool,
     /// Its key, if that secret is missing.
     known_key: Option<Key>,
+    /// The read under way is for an entry of 0.1.0, which has another key.
+    seeks_released: bool,
     /// What the cache had was no good.
     bypass: bool,
 }
@@ -129,6 +133,13 @@ impl Fetch {
 
     fn caching(&mut self) -> &mut Progress {
         self.caching.get_or_insert_default()
+    }
+
+    /// Notes the time of a try, by which its entry is dated: its answer may be slow, and miss a change.
+    pub fn note_sent(&mut self, now: SystemTime) {
+        if self.stores() {
+            self.caching().sent = Some(now);
+        }
     }
 
     /// Keeps the redirects so far out of the cache.
@@ -189,6 +200,14 @@ impl Politeness {
                 Arc::make_mut(&mut headers).remove(header::RANGE);
             }
         }
+        // What a browser or another program has set is no choice of the caller's.
+        let is_callers = !fetch.request.is_relayed() && !fetch.request.is_part;
+        let choosing = match fetch.purpose {
+            Purpose::Page(_) => {
+                choice::choosing(&headers, is_callers.then_some(&fetch.request.headers))
+            }
+            _ => Vec::new(),
+        };
         stored::Asked {
             method,
             url: &fetch.hop.url,
@@ -196,8 +215,15 @@ impl Politeness {
             headers,
             credentials: self.credentials(slot),
             login: fetch.caching.as_ref().map_or(&[], |caching| &caching.login.key),
-            programs: fetch.request.is_relayed().then_some(&fetch.request.headers),
+            choosing,
         }
+    }
+
+    /// Where else to look, for a request that 0.1.0 could have made.
+    fn released_key(&self, slot: Slot) -> Option<Key> {
+        let fetch = &self.fetches[slot];
+        let is_new_kind = fetch.heeds_freshness() || fetch.request.is_relayed();
+        if is_new_kind { None } else { self.asked(slot).released_key() }
     }
 
     pub(super) fn start_cache_read(&mut self) -> bool {
@@ -217,6 +243,7 @@ impl Politeness {
         self.unwatch_cache(slot);
         self.note_login(slot);
         let caching = self.fetches[slot].caching();
+        caching.seeks_released = false;
         let visitors = caching.known_key.filter(|_| caching.login.key.is_empty());
         let key = visitors.unwrap_or_else(|| self.asked(slot).key());
         // A page that is never fresh must not send all who wait for it back here after each of them.
@@ -309,7 +336,14 @@ impl Politeness {
         if let Some(sequel) = self.fetches[slot].caching().sequel.take() {
             return self.on_read_again(slot, *sequel, entries.ok());
         }
-        let entries = entries.unwrap_or_default();
+        let is_absent = entries.as_ref().is_ok_and(Vec::is_empty);
+        let mut entries = entries.unwrap_or_default();
+        if self.fetches[slot].caching().seeks_released {
+            entries.retain(|entry| !entry.headers.contains_key(Entry::KEYED));
+        } else if is_absent && let Some(key) = self.released_key(slot) {
+            self.fetches[slot].caching().seeks_released = true;
+            return self.read_cache(slot, key);
+        }
         if self.must_read_again(slot, !entries.is_empty()) {
             return;
         }

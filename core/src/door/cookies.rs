@@ -7,7 +7,7 @@
 mod answer;
 mod relayed;
 
-use http::Method;
+use http::{HeaderMap, Method, header};
 
 pub(super) use self::answer::SetCookie;
 use super::Politeness;
@@ -164,6 +164,27 @@ impl Politeness {
             (cookie, owner)
         };
         cookies.into_iter().map(with_owner).collect()
+    }
+
+    /// The cookies of a fetch's hop that a login has given, or may have.
+    pub(super) fn login_cookies(&mut self, slot: Slot) -> Vec<Cookie> {
+        let held = self.held_cookies(slot).into_iter();
+        let own = held.filter(|(_, owner)| matches!(owner, Owner::Login | Owner::Earned { .. }));
+        own.map(|(cookie, _)| cookie).collect()
+    }
+
+    /// Notes whether a hop that is `sent` with these headers counts on a login. The site remembers that, since a server
+    /// may remove the cookies of a session that has expired.
+    pub(super) fn note_signed_in(&mut self, slot: Slot, sent: &HeaderMap) {
+        let site = self.fetches[slot].site;
+        if !self.sites[site].has_had_login && sent.contains_key(header::COOKIE) {
+            self.sites[site].has_had_login = !self.login_cookies(slot).is_empty();
+        }
+        let fetch = &mut self.fetches[slot];
+        fetch.hop.is_signed_in = self.sites[site].has_had_login
+            && fetch.request.uses_jar()
+            && !fetch.request.is_part
+            && matches!(fetch.purpose, Purpose::Page(_) | Purpose::Probe);
     }
 
     pub(super) fn shown(&self, slot: Slot, held: &Held) -> Shown {

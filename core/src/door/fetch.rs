@@ -64,6 +64,8 @@ pub(super) struct Hop {
     pub is_login: bool,
     /// It or an earlier hop has shown a server who the user is.
     pub has_shown_login: bool,
+    /// It was sent to a site that has had the cookies of a login.
+    pub is_signed_in: bool,
     /// The redirect that has led it away from the address that was asked for.
     pub detour: Option<Box<super::health::Detour>>,
 }
@@ -79,6 +81,7 @@ impl Hop {
             after_insecure: false,
             is_login: false,
             has_shown_login: false,
+            is_signed_in: false,
             detour: None,
         }
     }

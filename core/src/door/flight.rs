@@ -74,9 +74,11 @@ impl Politeness {
         self.spend_freshness(slot);
         self.note_login(slot);
         let headers = self.headers_to_send(slot);
+        self.note_signed_in(slot, &headers);
         let proxy = self.choose_proxy(slot);
         let fetch = &mut self.fetches[slot];
         fetch.started.get_or_insert((self.now, pause));
+        fetch.note_sent(self.now.wall);
         let mut request = Outgoing {
             method: fetch.method().clone(),
             url: fetch.hop.url.clone(),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use http::{StatusCode, header};
 use regex::bytes::Regex;
 
-use crate::Head;
+use crate::{Head, sign_in};
 
 /// Each vendor of challenges, with the header that it documents and how its value starts.
 /// DataDome's `x-datadome` is on ordinary pages too, so it counts only on a refusal.
@@ -54,6 +54,8 @@ pub(super) enum Mark {
     /// A limit on our rate, with the wait that the site's published rules name for it.
     RateLimit(Duration),
     PasswordField,
+    /// A password field, under a title that says to sign in.
+    SignInPage,
 }
 
 /// What a body is searched for, and how far.
@@ -85,6 +87,18 @@ static IN_REFUSAL: LazyLock<Search> =
 static IN_SIGN_IN: LazyLock<Search> =
     LazyLock::new(|| Search::new(r#"|(?i-u:\stype\s{0,3}=\s{0,3}["']?password)"#, 1 << 20));
 
+static TITLE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?i-u)<title[^>]*>([^<]*)<").expect("a valid pattern"));
+
+/// What is known of a page's title.
+#[derive(Debug)]
+enum Title {
+    Immaterial,
+    /// It has not ended in these first bytes of the page.
+    Awaited(Vec<u8>),
+    SaysSignIn,
+}
+
 /// Looks for a [`Mark`] in a body, however it is split.
 #[derive(Debug)]
 pub(super) struct Screen {
@@ -92,23 +106,29 @@ pub(super) struct Screen {
     read: usize,
     /// The last bytes that were read.
     tail: [u8; OVERLAP],
+    title: Title,
 }
 
 impl Screen {
     /// A screen for the body of `head`, if it can have a mark. `is_sign_in` tells whether a
-    /// password field would matter.
-    pub fn of(head: &Head, is_sign_in: impl FnOnce() -> bool) -> Option<Self> {
+    /// password field would matter; if the request `is_signed_in`, the page's title may say so too.
+    pub fn of(head: &Head, is_sign_in: impl FnOnce() -> bool, is_signed_in: bool) -> Option<Self> {
         let kind = head.headers.get(header::CONTENT_TYPE)?.as_bytes();
         let is_html = kind.get(..9).is_some_and(|kind| kind.eq_ignore_ascii_case(b"text/html"));
+        let mut title = Title::Immaterial;
         let search = match head.status.as_u16() {
             403 => &IN_REFUSAL,
             206 | 300..400 | 404 | 410 => return None,
             _ if !is_html => return None,
             400.. => &IN_REFUSAL,
             _ if is_sign_in() => &IN_SIGN_IN,
+            _ if is_signed_in => {
+                title = Title::Awaited(Vec::new());
+                &IN_PAGE
+            }
             _ => &IN_PAGE,
         };
-        Some(Self { search, read: 0, tail: [0; OVERLAP] })
+        Some(Self { search, read: 0, tail: [0; OVERLAP], title })
     }
 
     pub fn seeks_password(&self) -> bool {
@@ -120,8 +140,23 @@ impl Screen {
         self.read >= self.search.within
     }
 
+    fn read_title(&mut self, more: &[u8]) {
+        let Title::Awaited(start) = &mut self.title else { return };
+        let more = &more[..more.len().min(IN_PAGE.within - start.len())];
+        start.extend_from_slice(more);
+        let Some(title) = more.contains(&b'<').then(|| TITLE.captures(start)).flatten() else {
+            return;
+        };
+        if sign_in::is_title(&String::from_utf8_lossy(&title[1])) {
+            (self.title, self.search) = (Title::SaysSignIn, &IN_SIGN_IN);
+        } else {
+            self.title = Title::Immaterial;
+        }
+    }
+
     /// Takes in more of the body.
     pub fn read(&mut self, more: &[u8]) -> Option<Mark> {
+        self.read_title(more);
         let more = &more[..more.len().min(self.search.within - self.read)];
         let start = more.len().min(OVERLAP);
         let mut seam = [0; 2 * OVERLAP];
@@ -138,6 +173,7 @@ impl Screen {
             [b'<', ..] => Mark::Challenge("Anubis"),
             _ if found == GITHUB.as_bytes() => Mark::RateLimit(Duration::from_secs(60)),
             _ if found == SEC.as_bytes() => Mark::RateLimit(Duration::from_secs(600)),
+            _ if matches!(self.title, Title::SaysSignIn) => Mark::SignInPage,
             _ => Mark::PasswordField,
         })
     }
@@ -152,7 +188,8 @@ mod tests {
     }
 
     fn mark(status: u16, body: &str, piece: usize) -> Option<Mark> {
-        let mut screen = Screen::of(&head(status, &["content-type: text/html"]), || status == 201)?;
+        let mut screen =
+            Screen::of(&head(status, &["content-type: text/html"]), || status == 201, true)?;
         body.as_bytes().chunks(piece).find_map(|piece| screen.read(piece))
     }
 
@@ -190,6 +227,9 @@ mod tests {
             (200, "You have exceeded a secondary rate limit.", None),
             (201, "<input TYPE = 'Password'>", Some(Mark::PasswordField)),
             (200, "<input type=password>", None),
+            (200, "<TITLE>Wiki: Log in</TITLE><input type=password>", Some(Mark::SignInPage)),
+            (200, "<title>Log in</title><p>Press the button.", None),
+            (200, "<title>Owls</title><h2>Log in</h2><input type=password>", None),
         ] {
             for piece in [1, 7, 47, 48, 49, 150, 1000] {
                 assert_eq!(

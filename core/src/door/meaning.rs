@@ -49,6 +49,8 @@ pub(super) enum Refusal {
     Challenge(&'static str),
     /// A sign-in page, in place of the page that redirected to it.
     SignIn,
+    /// A sign-in page at the address of another, though the user had signed in.
+    LostLogin,
 }
 
 /// A head, and what it has been found to mean.
@@ -104,6 +106,7 @@ impl Meaning {
                 Self::Refusal(Refusal::Challenge(vendor)) => {
                     write!(f, " with a challenge of {vendor}")
                 }
+                Self::Refusal(Refusal::LostLogin) => f.write_str(" with a sign-in page"),
                 _ => Ok(()),
             }
         })
@@ -172,7 +175,11 @@ impl Fetch {
             sign_in::is_address(&self.hop.url)
                 || super::health::leads_back(&self.hop.url, &self.request.url)
         };
-        Screen::of(head, || may_matter && is_sign_in()).filter(|_| !is_known)
+        let is_signed_in = self.hop.is_signed_in
+            && self.request.method.is_safe()
+            && self.wants_no_sign_in()
+            && !sign_in::is_address(&self.hop.url);
+        Screen::of(head, || may_matter && is_sign_in(), is_signed_in).filter(|_| !is_known)
     }
 
     /// Whether the fetch was not looking for a sign-in page, so that a redirect to one is a refusal.
@@ -257,6 +264,7 @@ impl Politeness {
         match mark {
             Mark::Challenge(vendor) => Meaning::Refusal(Refusal::Challenge(vendor)),
             Mark::RateLimit(_) => Meaning::NotYet(Delay::Limit),
+            Mark::SignInPage => Meaning::Refusal(Refusal::LostLogin),
             Mark::PasswordField => {
                 self.sites[fetch.site].sign_in_page = Some(fetch.hop.url.clone());
                 let is_refusal = fetch.hop.count > 0 && fetch.wants_no_sign_in();

@@ -129,6 +129,7 @@ impl Politeness {
             after_insecure: response.insecure,
             is_login: false,
             has_shown_login: fetch.hop.has_shown_login,
+            is_signed_in: false,
             detour,
         };
         let entry = self.entry_for(slot, &response);

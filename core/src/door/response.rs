@@ -48,7 +48,10 @@ impl Fetch {
     pub fn needs_body(&self, heard: &Heard) -> bool {
         match heard.meaning {
             Meaning::Page => true,
-            Meaning::Redirect | Meaning::Refusal(Refusal::Challenge(_) | Refusal::SignIn) => false,
+            Meaning::Redirect
+            | Meaning::Refusal(Refusal::Challenge(_) | Refusal::SignIn | Refusal::LostLogin) => {
+                false
+            }
             _ => self.request.asks.judge || self.request.is_relayed(),
         }
     }
@@ -111,6 +114,12 @@ impl Politeness {
             }
             Meaning::Refusal(Refusal::SignIn) => {
                 self.setback(slot, self.sign_in_failure(&response.url).with(response), prospect);
+            }
+            Meaning::Refusal(Refusal::LostLogin) => {
+                let message = "the site gave its sign-in page in place of this one, so the session may have expired; \
+                    sign in again, and give the cookies of that session";
+                let failure = Failure::new(FailureKind::Login, message).with(response);
+                self.await_explanation(slot, site, Unexplained::Refused(failure, prospect));
             }
             _ if misfit => self.on_misfit(slot, response),
             _ if status == StatusCode::NOT_MODIFIED

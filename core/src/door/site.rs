@@ -80,6 +80,8 @@ pub(super) struct Site {
     pub leads: Option<Box<health::Leads>>,
     /// The last page here that was seen to ask for a password.
     pub sign_in_page: Option<Arc<Url>>,
+    /// It has been sent the cookies of a login.
+    pub has_had_login: bool,
     /// Fetches that wait for its further answers.
     pub unexplained: Vec<Ticket>,
     pub second_ask: health::SecondAsk,
@@ -268,6 +270,7 @@ impl Sites {
             known_page: None,
             leads: None,
             sign_in_page: None,
+            has_had_login: false,
             unexplained: Vec::new(),
             second_ask: health::SecondAsk::default(),
             queue: VecDeque::new(),

@@ -111,7 +111,12 @@ fn a_304_gives_the_stored_body_and_updates_the_stored_headers() {
     assert_eq!((entry.status, entry.stored), (StatusCode::OK, wall(5.0)));
     assert_eq!(
         entry.headers,
-        headers(&[("etag", "\"1\""), ("last-modified", "then"), ("x-v", "2")])
+        headers(&[
+            ("etag", "\"1\""),
+            ("last-modified", "then"),
+            ("x-v", "2"),
+            ("polite-keyed", "true")
+        ])
     );
 }
 
@@ -151,6 +156,38 @@ fn the_key_covers_method_url_body_and_credentials() {
     }
     assert_eq!(world.sent.len(), 9);
     assert!((9..18).all(|id| world.response(id).source == Source::Cache));
+}
+
+#[test]
+fn a_header_of_the_callers_keeps_answers_apart_though_the_site_says_no_vary() {
+    for mode in [Mode::Use, Mode::Fresh] {
+        let mut world = cached(mode);
+        world
+            .serve(|request| ok(header(request, "x-tenant")).header("cache-control", "max-age=60"));
+        let of = |tenant| get("a.test/").header("x-tenant", tenant).unwrap();
+        for request in [get("a.test/"), of("1"), of("2"), get("a.test/"), of("1"), of("2")] {
+            world.want(request).run();
+        }
+        let bodies = [0, 1, 2, 3, 4, 5].map(|id| result(&world, id).1);
+        assert_eq!((bodies, world.sent.len()), (["", "1", "2", "", "1", "2"], 3));
+    }
+}
+
+#[test]
+fn an_entry_of_the_first_release_answers_whatever_the_headers_until_there_is_a_newer() {
+    let mut released =
+        cached(Mode::Use).on("a.test/", [ok("old")]).get("a.test/").run().writes.clone();
+    released[0].headers.remove(cache::Entry::KEYED);
+    let mut world = cached(Mode::Only);
+    cache::CacheStore::write(world.cache.as_mut().unwrap(), &released).unwrap();
+    let request = || get("a.test/").header("x-tenant", "1").unwrap();
+    world.want(request()).run();
+    world.want(request().with(settings(|it| it.cache = Some(Mode::Refresh)))).run();
+    world.want(request()).run();
+    assert_eq!(
+        [0, 2].map(|id| result(&world, id)),
+        [(Source::Cache, "old"), (Source::Cache, "page")]
+    );
 }
 
 #[test]

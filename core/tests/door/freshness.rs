@@ -163,6 +163,14 @@ fn an_unsafe_request_outdates_its_urls_for_every_login_unless_it_fails() {
 }
 
 #[test]
+fn a_page_that_was_on_its_way_during_a_change_is_not_fresh() {
+    let mut world = World::wide(2, |config| config.defaults.cache = Some(Mode::Fresh));
+    world.on("a.test/", [lasting(ok("old"), "max-age=600").after(5.0), status(204), ok("new")]);
+    world.get("a.test/").until(1.0).want(with_method(Method::PUT, "a.test/")).until(10.0);
+    assert_eq!(result(world.get("a.test/").run(), 2), (Source::Network, "new"));
+}
+
+#[test]
 fn a_post_is_always_sent_and_no_later_hit_overtakes_it() {
     let mut world = warm("max-age=600");
     world.serve(|_| lasting(ok("new"), "max-age=600").after(1.0));

@@ -142,3 +142,29 @@ fn a_query_by_post_is_a_hit_whatever_it_is_handed() {
         assert_eq!(offline.want(post("a.test/q")).get("a.test/").run().ends(), "0 ok, 0 ok");
     }
 }
+
+fn titled(title: &str) -> Reply {
+    ok(&format!("<title>{title}</title><input type=password>")).header("content-type", "text/html")
+}
+
+#[test]
+fn a_sign_in_page_in_place_of_a_members_page_is_a_lost_login() {
+    let mut world = bringing("session=1", cached(Mode::Use));
+    world.get("a.test/").run().serve(|_| sets(titled("Wiki: Log in"), "session="));
+    world.get_pages("a.test", 50).run();
+    assert!((1..=50).all(|id| world.failure(id).kind == FailureKind::Login));
+    assert!((1..=50).all(|id| world.failure(id).may_pass()));
+    assert_eq!((world.writes.len(), world.sent.len()), (1, 5), "{}", world.wire());
+}
+
+#[test]
+fn a_page_with_a_password_field_is_otherwise_a_page() {
+    for (cookie, page, title) in [
+        ("session=1", "a.test/owls", "Owls"),
+        ("session=1", "a.test/login", "Log in"),
+        ("", "a.test/", "Log in"),
+    ] {
+        let mut world = bringing(cookie, cached(Mode::Use));
+        assert_eq!(world.on(page, [titled(title)]).get(page).run().ends(), "0 ok");
+    }
+}

@@ -162,6 +162,7 @@ fn show(cache: &mut dyn Upkeep, Address { url, key }: &Address) -> Result<Exit, 
     let mut response = Response::new(url, entry.status, entry.headers, entry.body);
     response.source = Source::Cache;
     response.headers.remove(politeness::cache::Entry::SEALED);
+    response.headers.remove(politeness::cache::Entry::KEYED);
     response.headers.remove(politeness::cache::Entry::COOKIES);
     response.insecure = response.headers.remove(politeness::cache::Entry::INSECURE).is_some();
     let mut line = Vec::new();

@@ -131,6 +131,7 @@ impl Politeness {
         let earning = Earning::read(&entry.headers).filter(|_| self.keeps_cookies(slot));
         entry.headers.remove(Entry::COOKIES);
         entry.headers.remove(Entry::SCOPE);
+        entry.headers.remove(Entry::KEYED);
         if earning.is_some() && !is_offline {
             self.hold_misses_back(slot);
             return None;

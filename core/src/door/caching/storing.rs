@@ -46,7 +46,8 @@ impl Politeness {
             return None;
         }
         let asked = self.asked(slot);
-        let mut entry = asked.entry(response, &self.config.secrets, self.now.wall);
+        let sent = fetch.caching.as_ref().and_then(|caching| caching.sent);
+        let mut entry = asked.entry(response, &self.config.secrets, sent.unwrap_or(self.now.wall));
         if fetch.heeds_freshness() {
             if !self.may_store(slot, response.status, &response.headers) {
                 return None;

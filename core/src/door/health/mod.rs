@@ -23,14 +23,13 @@ pub(super) use self::unexplained::Unexplained;
 pub(super) use self::walls::{Leads, Portal, leads_back};
 use super::Politeness;
 use super::budget::Turn;
-use super::cookies::Cookie;
 use super::fetch::{Purpose, Slot};
 use super::meaning::{Delay, Heard, Meaning, Refusal};
 use super::retry::Prospect;
 use super::robots::Footing;
 use super::site::SiteKey;
 use crate::header::challenge::Offer;
-use crate::{Failure, FailureKind, Moment, Owner, Response, Wait, is_secret_header, sign_in};
+use crate::{Failure, FailureKind, Moment, Response, Wait, is_secret_header, sign_in};
 
 impl Politeness {
     /// Notes what an answer says about its site. A redirect is noted by its target.
@@ -50,6 +49,10 @@ impl Politeness {
             _ if is_own => self.show_life(site),
             Meaning::Refusal(Refusal::Forbidden) if self.is_refused_again(slot) => {}
             Meaning::Refusal(Refusal::Forbidden) => self.note_refusal(slot, site, &cause, None),
+            Meaning::Refusal(Refusal::LostLogin) => {
+                let login = self.login_digest(slot);
+                self.note_refusal(slot, site, &cause, Some(login));
+            }
             // A 401 counts once it is known that no password will answer it.
             Meaning::Refusal(Refusal::SignIn | Refusal::Unauthorized) => self.show_life(site),
             _ => {
@@ -85,13 +88,6 @@ impl Politeness {
         {
             self.sites[site].health.recover();
         }
-    }
-
-    /// The cookies of a fetch's hop that a login has given, or may have.
-    pub(super) fn login_cookies(&mut self, slot: Slot) -> Vec<Cookie> {
-        let held = self.held_cookies(slot).into_iter();
-        let own = held.filter(|(_, owner)| matches!(owner, Owner::Login | Owner::Earned { .. }));
-        own.map(|(cookie, _)| cookie).collect()
     }
 
     /// A digest of all by which a fetch's hop says who the user is.

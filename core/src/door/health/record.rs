@@ -47,7 +47,7 @@ pub(in crate::door) struct Incident<'a> {
     pub retry_after: Option<Moment>,
     /// Whether a page is known to have worked, with which to probe.
     pub has_known_page: bool,
-    /// For a 401, a digest of the login that it refused. No rest makes a wrong one right.
+    /// For a 401 or a sign-in page, a digest of the login that it refused. No rest makes a wrong one right.
     pub login: Option<u64>,
 }
 
@@ -152,8 +152,11 @@ impl Health {
         let cause = &rest.cause;
         let failure = match rest.trouble {
             _ if rest.login.is_some() => {
-                let message = "the site answers 401 wherever we try, so it is left alone; \
-                    give it a key, password or session that is right and still valid";
+                let answer = cause.trim_start_matches("HTTP ");
+                let message = format!(
+                    "the site answers {answer} wherever we try, so it is left alone; \
+                    give it a key, password or session that is right and still valid"
+                );
                 return Some(Failure::new(FailureKind::Login, message));
             }
             Trouble::Failure => Failure::new(

@@ -57,7 +57,7 @@ pub struct Summary {
     pub method: Method,
     /// The request's URL, redacted.
     pub url: String,
-    /// When the response came, or was last revalidated.
+    /// When the response was asked for, or last revalidated.
     pub stored: SystemTime,
     /// The response's status.
     pub status: StatusCode,
