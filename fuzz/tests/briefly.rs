@@ -81,7 +81,7 @@ fn any_sequence_of_events_keeps_the_promises() {
     seeds("events").iter().for_each(|seed| _ = events(seed));
     let reached = RefCell::new(Reached::new());
     check(vec(any::<u8>(), 0..3000), |input| reached.borrow_mut().extend(events(input)));
-    let kinds = "network cache revalidated http robots robots_unreachable dns connect tls timeout \
+    let kinds = "network cache fresh revalidated http robots robots_unreachable dns connect tls timeout \
         protocol incomplete too_large rejected blocked deferred cache_miss private_address cancelled \
         stopped rules streamed resumed paused withdrawn misuse";
     let missed: Vec<_> =

@@ -84,7 +84,6 @@ impl Display for Seen {
                 shown(f, &reply.headers, &quota)
             }
             Self::Struck(target, how) => write!(f, "fault   {target}: {how}"),
-            Self::Note(remark) => write!(f, "note    {remark}"),
         }
     }
 }

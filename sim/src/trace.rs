@@ -136,8 +136,6 @@ pub enum Seen {
 
     /// What a fault has struck, and how. No checker reads it.
     Struck(String, &'static str),
-    /// A remark for the timeline. No checker reads it.
-    Note(&'static str),
 }
 
 /// A request as the caller wanted it.

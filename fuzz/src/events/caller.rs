@@ -18,6 +18,8 @@ pub struct Caller {
     ended: BTreeSet<RequestId>,
     /// Requests for rules alone, which the trace leaves out.
     for_rules: BTreeSet<RequestId>,
+    /// Those in mode `fresh`.
+    fresh: BTreeSet<RequestId>,
     questions: Vec<(RequestId, Ticket, Question)>,
     refills: Vec<(Flow, Arc<str>)>,
 }
@@ -39,7 +41,7 @@ impl Harness<'_> {
         let (id, choices) = (RequestId(self.caller.flows.len() as u64), &mut self.choices);
         let method = if choices.one_in(6) { Method::POST } else { Method::GET };
         let mut want = Want::new(method.clone(), web::some_url(choices));
-        want.headers.insert("accept", id.0.into());
+        want.headers.extend(parse_header("accept", &format!("*/*;r={}", id.0)));
         want.max_tries = Some(choices.pick([3, 1]));
         want.pause = choices.one_in(8).then(|| Duration::from_secs(choices.pick([0, 7])));
         let (cache, delivery);
@@ -50,6 +52,8 @@ impl Harness<'_> {
             (Mode::Refresh, CacheMode::Refresh),
             (Mode::Revalidate, CacheMode::Revalidate),
             (Mode::Only, CacheMode::Only),
+            (Mode::Fresh, CacheMode::Fresh),
+            (Mode::Fresh, CacheMode::Fresh),
         ]);
         (delivery, want.destination) = choices.pick([
             (Delivery::Memory, Destination::Memory),
@@ -73,6 +77,7 @@ impl Harness<'_> {
         request.urgent = choices.one_in(8);
         request.stop_after = choices.one_in(16).then_some(Duration::from_secs(10));
         self.caller.flows.push(request.flow);
+        self.caller.fresh.extend((cache == Mode::Fresh).then_some(id));
         if choices.one_in(16) {
             self.caller.for_rules.insert(id);
             // The checkers must know of a pace or an origin that robots.txt is fetched for.
@@ -180,6 +185,11 @@ impl Harness<'_> {
 
     fn finish(&mut self, id: RequestId, flow: Flow, end: End) {
         assert!(self.caller.ended.insert(id) && self.caller.flows[id.0 as usize] == flow);
+        if self.caller.fresh.contains(&id)
+            && matches!(end, End::Success { source: politeness_sim::Source::Cache, .. })
+        {
+            self.reach("fresh");
+        }
         match &end {
             End::Success { source, .. } => self.reach(format!("{source:?}").to_lowercase()),
             End::Failure { kind, .. } => self.reach(kind),

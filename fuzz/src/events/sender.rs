@@ -29,7 +29,7 @@ impl Try {
 
     /// The caller's request that it serves, which is marked in a header that follows redirects.
     fn serves(&self) -> Option<u64> {
-        self.request.headers.get("accept")?.to_str().ok()?.parse().ok()
+        self.request.headers.get("accept")?.to_str().ok()?.strip_prefix("*/*;r=")?.parse().ok()
     }
 }
 

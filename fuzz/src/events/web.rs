@@ -83,7 +83,9 @@ fn page(request: &Outgoing, choice: usize) -> (Reply, Bytes) {
     let body = document(&request.url);
     let etag = format!("\"{}\"", request.url);
     let has = |name| request.headers.get(name).is_some_and(|value| value == &etag);
-    let mut headers = vec![("etag", &etag[..])];
+    let lasts =
+        ["max-age=60", "max-age=1, stale-if-error=60", "max-age=60", "no-store"][choice % 4];
+    let mut headers = vec![("etag", &etag[..]), ("cache-control", lasts)];
     headers.extend([("ratelimit", "r=0;t=9"), ("ratelimit", "r=2;t=9")].get(8 - choice));
     let range = request.headers.get("range").filter(|_| has("if-range") && choice != 6);
     let start = range.and_then(|range| {

@@ -29,7 +29,7 @@ pub fn check(index: &Index, findings: &mut Findings) {
             Seen::CacheRead if !users.iter().any(|fetch| fetch.wanted < at) => {
                 findings.add(at, "the cache was read, though it is off".into());
             }
-            Seen::CacheWrite(_, entry) if freshness::is_due_note(index, entry, at) => {}
+            Seen::CacheWrite(url, entry) if freshness::is_due_note(index, url, entry, at) => {}
             Seen::CacheWrite(url, entry) => {
                 let sources = url.parse().ok().and_then(|url| storable.get(&page(&url)));
                 if !sources.into_iter().flatten().any(|(fetch, e)| earned(fetch, e, entry, at)) {
@@ -58,7 +58,7 @@ pub fn check(index: &Index, findings: &mut Findings) {
 }
 
 /// Stored URLs have lost their secrets, so the query is left out.
-fn page(url: &Url) -> String {
+pub fn page(url: &Url) -> String {
     origin(url) + url.path()
 }
 
@@ -111,7 +111,8 @@ fn keeps_its_mode(fetch: &Fetch, exchanges: &[&Exchange]) -> Result<(), &'static
     }
 }
 
-/// A body from the cache was stored before, and was served for the same values of `Vary`.
+/// A body from the cache was stored before, and was served for the same values of `Vary`, and in the
+/// caller's language whatever that says.
 fn serves_what_was_stored(
     index: &Index,
     fetch: &Fetch,
@@ -127,10 +128,12 @@ fn serves_what_was_stored(
         exchange.reply.filter(|reply| is_it(reply)).is_some_and(|reply| {
             let mut names = header(&reply.headers, "vary").into_iter().flat_map(|v| v.split(','));
             let sent = &exchange.message.headers;
+            let language = fetch.want.headers.get("accept-language");
             // Cookies are for the Truth checker.
-            names.all(|name| {
-                name == "Cookie" || sent.get(name.trim()) == fetch.want.headers.get(name.trim())
-            })
+            language.is_none_or(|it| sent.get("accept-language") == Some(it))
+                && names.all(|name| {
+                    name == "Cookie" || sent.get(name.trim()) == fetch.want.headers.get(name.trim())
+                })
         })
     };
     match source {

@@ -3,6 +3,9 @@
 
 use std::time::Duration;
 
+use url::Url;
+
+use super::cache::page;
 use super::index::{Exchange, Fetch};
 use super::outcome::delivered;
 use super::{At, Index};
@@ -30,12 +33,14 @@ fn change(index: &Index, exchange: &Exchange) -> Option<At> {
     (fetch.want.cache == CacheMode::Fresh && reply.status.as_u16() < 400).then_some(at)
 }
 
-/// Whether `entry` is no response, but the note of a change that an answer has just shown.
-pub fn is_due_note(index: &Index, entry: &Reply, at: At) -> bool {
+/// Whether `entry` is no response, but the note of a change to `url` that an answer has shown.
+pub fn is_due_note(index: &Index, url: &str, entry: &Reply, at: At) -> bool {
+    let is_about = |other: &Url| url.parse().is_ok_and(|url| page(&url) == page(other));
     let is_cause = |e: &Exchange| {
-        e.head.is_some_and(|heard| heard.time == at.time)
+        e.head.is_some_and(|heard| heard < at)
             && index.fetch(e).is_some_and(|fetch| fetch.want.cache == CacheMode::Fresh)
             && (!may_store(e) || e.status() == Some(404))
+            && (is_about(&e.message.url) || e.location().is_some_and(|it| is_about(&it)))
     };
     entry.headers.is_empty() && entry.body.is_empty() && index.exchanges.iter().any(is_cause)
 }
@@ -66,21 +71,24 @@ pub fn serves_what_lasts(
     let is_served = |e: &Exchange| e.whole && e.status().is_some_and(|status| status < 400);
     let is_smooth = index.exchanges.iter().filter(|e| e.written < *ended).all(is_served)
         && index.events().take_while(|(at, _)| at < ended).all(|(_, seen)| !is_failed_dial(seen));
-    let lasts = |(at, entry): &&(At, &Reply)| {
+    let lasts = |(at, entry): &(At, &Reply)| {
         let grace = if is_smooth { Duration::ZERO } else { time(entry, "stale-if-error=") };
         at < ended
             && entry.body == body
             && directives(entry).all(|it| it != "no-store")
             && fetch.wanted.time < at.time + time(entry, "max-age=") + grace
     };
-    let Some((stored, _)) = written.iter().rfind(lasts) else { return Err("got a stale page") };
-    let gave_it = |e: &&Exchange| e.reply.is_some_and(|reply| reply.body == body);
-    let mut urls = index.exchanges.iter().filter(gave_it).map(|e| &e.message.url).peekable();
-    let is_changed = |url: &url::Url| {
-        let changes = index.exchanges.iter().filter(|e| e.message.url == *url);
-        changes.filter_map(|e| change(index, e)).any(|at| *stored < at && at < fetch.wanted)
+    if !written.iter().any(lasts) {
+        return Err("got a stale page");
+    }
+    let gave_it = |e: &&Exchange| e.written < *ended && e.reply.is_some_and(|it| it.body == body);
+    let mut givers = index.exchanges.iter().filter(gave_it).peekable();
+    // A page that was on its way during a change may not show it.
+    let is_changed = |giver: &Exchange| {
+        let changes = index.exchanges.iter().filter(|e| e.message.url == giver.message.url);
+        changes.filter_map(|e| change(index, e)).any(|at| giver.written < at && at < fetch.wanted)
     };
-    if faults.is_empty() && urls.peek().is_some() && urls.all(is_changed) {
+    if faults.is_empty() && givers.peek().is_some() && givers.all(is_changed) {
         Err("got a page that had been changed")
     } else {
         Ok(())

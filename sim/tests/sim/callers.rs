@@ -42,11 +42,9 @@ fn pace_catches_a_limiter_that_is_not_obeyed() {
 fn pace_catches_slots_that_are_kept_or_given_back_twice() {
     let mut world = limited(Duration::ZERO, 2);
     world.scripts[0].halt = Some((SECOND * 7 / 10, FlowControl::Close));
-    catches_events(Promise::Pace, "for ever", &world, |seen| {
-        if let Seen::Released(_) = seen {
-            *seen = Seen::Note("");
-        }
-    });
+    let mut trace = sound(&world);
+    trace.events.retain(|(_, seen)| !matches!(seen, Seen::Released(_)));
+    expect(Promise::Pace, "for ever", &trace);
     let mut trace = sound(&world);
     trace.record(world.limit, Seen::Released("a.test".into()));
     expect(Promise::Pace, "did not hold", &trace);
