@@ -5,6 +5,7 @@ mod earning;
 mod fresh;
 mod login;
 mod order;
+mod released;
 mod revalidating;
 mod storing;
 mod visitors;
@@ -48,6 +49,8 @@ pub(super) struct Reads {
     /// The keys that unfinished fetches have looked up, so that a URL which is listed twice is fetched once.
     watched: Map<Key, Watch>,
     order: order::Order,
+    /// The latest read for an entry of 0.1.0.
+    last_second_read: Option<Ticket>,
     pub replayed: earning::Replayed,
 }
 
@@ -65,6 +68,7 @@ impl Reads {
             writing: 0,
             watched: map(seed),
             order: order::Order::default(),
+            last_second_read: None,
             replayed: earning::Replayed::default(),
         }
     }
@@ -219,13 +223,6 @@ impl Politeness {
         }
     }
 
-    /// Where else to look, for a request that 0.1.0 could have made.
-    fn released_key(&self, slot: Slot) -> Option<Key> {
-        let fetch = &self.fetches[slot];
-        let is_new_kind = fetch.heeds_freshness() || fetch.request.is_relayed();
-        if is_new_kind { None } else { self.asked(slot).released_key() }
-    }
-
     pub(super) fn start_cache_read(&mut self) -> bool {
         let Some(ticket) = self.cache.waiting.pop_front_if(|_| self.cache.reading < MAX_READS)
         else {
@@ -243,7 +240,6 @@ impl Politeness {
         self.unwatch_cache(slot);
         self.note_login(slot);
         let caching = self.fetches[slot].caching();
-        caching.seeks_released = false;
         let visitors = caching.known_key.filter(|_| caching.login.key.is_empty());
         let key = visitors.unwrap_or_else(|| self.asked(slot).key());
         // A page that is never fresh must not send all who wait for it back here after each of them.
@@ -336,14 +332,11 @@ impl Politeness {
         if let Some(sequel) = self.fetches[slot].caching().sequel.take() {
             return self.on_read_again(slot, *sequel, entries.ok());
         }
-        let is_absent = entries.as_ref().is_ok_and(Vec::is_empty);
-        let mut entries = entries.unwrap_or_default();
-        if self.fetches[slot].caching().seeks_released {
-            entries.retain(|entry| !entry.headers.contains_key(Entry::KEYED));
-        } else if is_absent && let Some(key) = self.released_key(slot) {
-            self.fetches[slot].caching().seeks_released = true;
-            return self.read_cache(slot, key);
+        if entries.as_ref().is_ok_and(Vec::is_empty) && self.seeks_released(slot) {
+            return;
         }
+        let mut entries = entries.unwrap_or_default();
+        self.keep_released(slot, &mut entries);
         if self.must_read_again(slot, !entries.is_empty()) {
             return;
         }

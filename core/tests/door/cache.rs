@@ -191,6 +191,17 @@ fn an_entry_of_the_first_release_answers_whatever_the_headers_until_there_is_a_n
 }
 
 #[test]
+fn misses_keep_their_order_whether_or_not_they_have_headers() {
+    let mut world = changed(cached(Mode::Use), |world| world.cache = None);
+    world.want(get("a.test/0").header("x-tenant", "1").unwrap()).get("a.test/1").until(1.0);
+    for read in 0..4 {
+        let ticket = world.reads[read];
+        world.tell(Event::CacheRead(ticket, Ok(Vec::new())));
+    }
+    assert_eq!(world.run().wire(), "1 a.test/0, 3 a.test/1");
+}
+
+#[test]
 fn variants_stand_side_by_side() {
     let mut world = cached(Mode::Use);
     world.serve(|request| ok(header(request, "accept-language")).header("vary", "Accept-Language"));
