@@ -4,7 +4,6 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
 use fastrand::Rng;
-use politeness::transport::TransportConfig;
 use politeness::{Backoff, Config};
 
 use super::{AGENT, RobotsFile, Script, Site, Submission, TICK, USER_AGENT, Web, World};
@@ -86,14 +85,5 @@ fn script(rng: &mut Rng, first_id: u64, hosts: &[&str], terms: &Terms) -> Script
         }
         (ticks(rng, 0, span), submission)
     };
-    Script {
-        config,
-        transport: TransportConfig::default(),
-        submissions: (first_id..first_id + count).map(submission).collect(),
-        closing: Vec::new(),
-        backlog: false,
-        limiter: None,
-        halt: None,
-        job: None,
-    }
+    Script::new(config, (first_id..first_id + count).map(submission).collect())
 }

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use politeness::Config;
-use politeness::transport::TransportConfig;
 
 use super::{AGENT, RobotsFile, Script, Site, Submission, USER_AGENT, Web, World, pick};
 use crate::{Fault, Terms, Weather};
@@ -60,20 +59,10 @@ impl World {
             Fault::ClockJump,
             Fault::Cancellation,
         ];
-        let transport = TransportConfig::default();
         Self {
             seed,
             web,
-            scripts: vec![Script {
-                config,
-                transport,
-                submissions,
-                closing: Vec::new(),
-                backlog: true,
-                limiter: None,
-                halt: None,
-                job: None,
-            }],
+            scripts: vec![Script { backlog: true, ..Script::new(config, submissions) }],
             terms: Terms::new(USER_AGENT, AGENT),
             weather: Weather { odds: faults.map(|fault| (fault, 0.02)).into(), until: span },
             limit: span + Duration::from_secs(24 * 3600),

@@ -8,7 +8,6 @@ use fastrand::Rng;
 use http::Method;
 use politeness::paging::NextPage;
 use politeness::run::Paging;
-use politeness::transport::TransportConfig;
 use politeness::{Backoff, Config, Request};
 use url::Url;
 
@@ -124,16 +123,7 @@ impl World {
         config.defaults.connect_timeout = Some(TICK * 40);
         config.defaults.max_wait = Some(TICK * 100);
         config.limits.per_host = NonZeroUsize::new(terms.general.in_flight);
-        let script = Script {
-            config,
-            transport: TransportConfig::default(),
-            submissions: Vec::new(),
-            closing: Vec::new(),
-            backlog: false,
-            limiter: None,
-            halt: None,
-            job: Some(job),
-        };
+        let script = Script { job: Some(job), ..Script::new(config, Vec::new()) };
         Self { seed, web, scripts: vec![script], terms, weather, limit: Duration::from_secs(1200) }
     }
 }

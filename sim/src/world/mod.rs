@@ -72,6 +72,22 @@ pub struct Script {
     pub halt: Option<(Duration, FlowControl)>,
 }
 
+impl Script {
+    /// A caller that only makes these requests.
+    pub fn new(config: Config, submissions: Vec<(Duration, Submission)>) -> Self {
+        Self {
+            config,
+            transport: TransportConfig::default(),
+            submissions,
+            closing: Vec::new(),
+            backlog: false,
+            job: None,
+            limiter: None,
+            halt: None,
+        }
+    }
+}
+
 /// A request, for the door and for the checkers.
 #[derive(Clone, Debug)]
 pub struct Submission {

@@ -4,7 +4,6 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
 use fastrand::Rng;
-use politeness::transport::TransportConfig;
 use politeness::{Backoff, Config};
 
 use super::{
@@ -66,16 +65,7 @@ impl World {
         config.defaults.stall_timeout = Some(TICK * 20);
         config.defaults.connect_timeout = Some(TICK * 20);
         config.limits.per_host = NonZeroUsize::new(terms.general.in_flight);
-        let script = Script {
-            config,
-            transport: TransportConfig::default(),
-            submissions,
-            closing: Vec::new(),
-            backlog: rng.bool(),
-            limiter: None,
-            halt: None,
-            job: None,
-        };
+        let script = Script { backlog: rng.bool(), ..Script::new(config, submissions) };
         Self {
             seed,
             web,

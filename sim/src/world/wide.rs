@@ -44,14 +44,9 @@ impl World {
         let mut config = Config::new(USER_AGENT).expect("a valid User-Agent");
         (config.lookups, config.window) = (rng.bool(), pick(rng, &[2000, 32_768]));
         let script = Script {
-            config,
             transport: TransportConfig { max_connections: 8192, ..TransportConfig::default() },
-            submissions,
-            closing: Vec::new(),
             backlog: true,
-            limiter: None,
-            halt: None,
-            job: None,
+            ..Script::new(config, submissions)
         };
         let terms = Terms::new(USER_AGENT, AGENT);
         let limit = Duration::from_secs(3 * 3600);

@@ -5,7 +5,6 @@ mod freshness;
 use std::time::Duration;
 
 use politeness::cache::Mode;
-use politeness::transport::TransportConfig;
 use politeness::{Config, Delivery, HostConfig, Settings};
 use politeness_sim::world::{Quota, RobotsFile, Script, Site, Submission, Web};
 use politeness_sim::{
@@ -30,16 +29,8 @@ pub fn calm(urls: &[&str]) -> World {
     let submission = |(url, id): (&&str, u64)| {
         (Duration::ZERO, Submission::new(id, http::Method::GET, url.parse().unwrap()))
     };
-    let script = Script {
-        config: Config::new("bot/1").unwrap(),
-        transport: TransportConfig::default(),
-        submissions: urls.iter().zip(1..).map(submission).collect(),
-        closing: Vec::new(),
-        backlog: false,
-        limiter: None,
-        halt: None,
-        job: None,
-    };
+    let script =
+        Script::new(Config::new("bot/1").unwrap(), urls.iter().zip(1..).map(submission).collect());
     World {
         seed: 1,
         web: Web { sites: hosts.map(site).into(), outage: None },
