@@ -74,11 +74,12 @@ fn main() -> io::Result<ExitCode> {
 
 fn replay(out: &mut impl Write, Recording { trace, .. }: &Recording) -> io::Result<bool> {
     let terms = &trace.terms;
+    writeln!(out, "{LEGEND}\n\nThis world's settings:")?;
     writeln!(out, "in flight {}, tries {}", terms.concurrency, terms.max_tries)?;
     writeln!(out, "back-off {:?} to {:?}", terms.backoff, terms.max_backoff)?;
     writeln!(out, "any site: {:?}", terms.general)?;
     terms.named.iter().try_for_each(|(site, terms)| writeln!(out, "{site}: {terms:?}"))?;
-    writeln!(out, "shared budgets: {:?}\n\n{LEGEND}\n\n{trace}", terms.members)?;
+    writeln!(out, "shared budgets: {:?}\n\n{trace}", terms.members)?;
     let mut kept = true;
     for promise in Promise::ALL {
         let violations = promise.check(trace);

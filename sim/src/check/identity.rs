@@ -14,6 +14,7 @@ use crate::world::StandInKey;
 
 pub fn check(index: &Index, findings: &mut Findings) {
     let promised = index.terms.user_agent.as_str();
+    findings.examined += index.exchanges.len();
     for exchange in &index.exchanges {
         let sent: Vec<_> = exchange.message.headers.get_all("user-agent").iter().collect();
         if promised.trim().is_empty() || sent != [promised] {
