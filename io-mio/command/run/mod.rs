@@ -107,9 +107,8 @@ pub fn run<C: Command>(
 
     let unread = feed.left(is_signalled);
     let left = Left { count: run.left + unread.count, ..unread };
-    if !quiet {
-        complaint.iter().for_each(console::say);
-    }
+    // Data may be missing, and nothing else says so.
+    complaint.iter().for_each(console::say);
     if !quiet && prints_records {
         let lines = summary.lines(sent, started.elapsed(), run.repeats).into_iter();
         lines.chain(findings).chain(summary::job_lines(&run)).for_each(console::say);

@@ -72,7 +72,8 @@ fn a_run_that_never_finds_a_next_page_says_what_was_there() {
         ok(r#"{"links": {"next_url": "/1"}, "end": null}"#).header("link", "</1>; rel=more");
     let site = stage.site().on("/0", first).on("/1", ok("{}"));
     let said = |flags| stage.fetch(site.urls(2)).flags(flags).run().exits(0).err;
-    for (flags, place) in [("--next-pointer /nxet", "at /nxet"), ("--follow-next", "rel=\"next\"")]
+    for (flags, place) in
+        [("--next-pointer /nxet", "at /nxet"), ("--follow-next -q", "rel=\"next\"")]
     {
         let said = said(flags);
         for words in [place, "relations there: more", "keys there: /end, /links, /links/next_url"] {
