@@ -202,6 +202,11 @@ pub trait Journal: Send {
         Vec::new()
     }
 
+    /// Notes that the run has come to the end of its work, and was not cut short by a stop or a budget.
+    fn note_end(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+
     /// Ends the run, and says how the whole job stands. If the run `saw_all` its input, refusals
     /// that it has not repeated are forgotten. A journal for others forgets them when the run begins.
     fn close(&mut self, _saw_all: bool) -> io::Result<Tally> {

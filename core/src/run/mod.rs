@@ -318,6 +318,9 @@ impl<S: Source> Run<S> {
         let mut summary = self.summary();
         let work = &self.work;
         let saw_all = self.is_done && !work.is_stopping();
+        if saw_all && summary.left == 0 {
+            work.journal.lock().note_end()?;
+        }
         let tally = work.journal.lock().close(saw_all)?;
         if work.keeping == Keeping::ForOthers {
             // What waits for other workers, or what they have put off, is work left too.

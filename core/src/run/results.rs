@@ -40,6 +40,8 @@ pub struct Finding<'a> {
     pub record: &'a [u8],
     /// Whether it is of a page after the first.
     pub is_later_page: bool,
+    /// Whether it names a next page. That comes next, if it has a record yet.
+    pub leads_on: bool,
     /// Whether it adds nothing: an earlier row has had it, or it is a page that none leads to any more.
     pub is_surplus: bool,
 }
@@ -68,8 +70,8 @@ pub fn each_result(
     from = 0;
     while let Some((key, _)) = job.unread(&mut from)? {
         job.read(key, found)?;
-        let (record, is_stray) = (&found.record, has_list);
-        take(Finding { row: None, record, is_later_page: is_stray, is_surplus: is_stray })?;
+        let (record, is_later_page, is_surplus) = (&found.record, has_list, has_list);
+        take(Finding { row: None, record, is_later_page, leads_on: false, is_surplus })?;
     }
     Ok(rows)
 }
@@ -83,14 +85,22 @@ fn each_page(
     let (mut key, mut later) = (first, BTreeSet::new());
     while job.read(key, found)? && (row.is_some() || !found.was_read) {
         let (record, is_surplus) = (&found.record, found.was_read);
-        take(Finding { row, record, is_later_page: key != first, is_surplus })?;
-        match Lead::next_key(first, &found.note).filter(|next| later.insert(*next)) {
+        let next = Lead::next_key(first, &found.note).filter(|next| later.insert(*next));
+        let (is_later_page, leads_on) = (key != first, next.is_some());
+        take(Finding { row, record, is_later_page, leads_on, is_surplus })?;
+        match next {
             Some(next) => key = next,
             None => return Ok(()),
         }
     }
     if key == first && row.is_some() {
-        take(Finding { row, record: &[], is_later_page: false, is_surplus: false })?;
+        take(Finding {
+            row,
+            record: &[],
+            is_later_page: false,
+            leads_on: false,
+            is_surplus: false,
+        })?;
     }
     Ok(())
 }

@@ -12,6 +12,10 @@ use super::particulars::Particulars;
 pub struct Findings {
     #[serde(flatten)]
     pub total: Outcomes,
+    /// The requests of a job that have no record yet.
+    pub left: u64,
+    /// Whether it may have more of them, which it has not counted.
+    pub more_left: bool,
     /// Tries on the wire, robots.txt included. Only a log tells.
     pub sent: Option<u64>,
     pub started: Option<String>,
@@ -147,6 +151,8 @@ impl Findings {
         let started = first.and_then(|first| jiff::Timestamp::from_millisecond(first).ok());
         Self {
             total,
+            left: 0,
+            more_left: false,
             sent: has_tries.then(|| spans.clone().filter(|span| span.sent).count() as u64),
             started: started.map(|time| format!("{time:.3}")),
             seconds: (period.1 - period.0) as f64 / 1000.0,

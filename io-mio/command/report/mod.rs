@@ -16,8 +16,10 @@ use std::fs;
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
+use politeness::run::Left;
 
 use self::failed::Failed;
+use self::findings::Findings;
 use self::study::Study;
 use crate::command::console;
 use crate::command::exit::{Exit, Fatal};
@@ -61,13 +63,15 @@ impl Report {
     pub fn run(self, options: &Options) -> Result<Exit, Fatal> {
         self.refuse_to_overwrite()?;
         let (mut study, mut failed) = (Study::default(), self.failed.then(Failed::default));
+        let (mut left, mut more_left) = (0, false);
         for source in &self.sources {
-            read::each_line(source, |line| {
+            let Left { count, or_more } = read::each_line(source, |line| {
                 study.add(line);
                 failed.iter_mut().for_each(|failed| failed.add(line));
             })?;
+            (left, more_left) = (left + count, more_left || or_more);
         }
-        let findings = study.findings();
+        let findings = Findings { left, more_left, ..study.findings() };
         if let Some(path) = &self.html {
             let written = fs::write(path, html::page(&findings));
             written.map_err(|error| Fatal::unusable("--html", path, error))?;

@@ -1,6 +1,6 @@
 //! What a report names one by one: failures, changes, the answers that slowed us down, and incidents.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use serde::Serialize;
@@ -37,9 +37,9 @@ pub struct FailedRequest {
     site: String,
 }
 
-#[derive(Serialize)]
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Incident {
-    /// When the log first tells of it.
+    /// When the log tells of it.
     pub time: Option<String>,
     pub message: String,
 }
@@ -68,8 +68,7 @@ pub struct Collector {
     has_records: bool,
     /// The answers of 429 or 503 to each URL, since its last good one.
     unrecovered: HashMap<String, u64>,
-    /// The first time of each warning.
-    warnings: HashMap<String, Option<String>>,
+    warnings: BTreeSet<Incident>,
 }
 
 /// A report is passed around, so it keeps no secret, though its records do.
@@ -79,8 +78,8 @@ fn shown(text: &str) -> String {
 
 impl Collector {
     pub fn add_warning(&mut self, line: &Line<'_>) {
-        let time = || line.time.map(str::to_owned);
-        self.warnings.entry(shown(&line.message)).or_insert_with(time);
+        let time = line.time.map(str::to_owned);
+        self.warnings.insert(Incident { time, message: shown(&line.message) });
     }
 
     pub fn add(&mut self, site: &str, line: &Line<'_>) {
@@ -143,10 +142,7 @@ impl Collector {
             found.failed_requests = logged;
         }
         found.changed_pages.sort_by(|a, b| (&a.change, &a.url).cmp(&(&b.change, &b.url)));
-        found
-            .incidents
-            .extend(warnings.into_iter().map(|(message, time)| Incident { time, message }));
-        found.incidents.sort_by(|a, b| (&a.time, &a.message).cmp(&(&b.time, &b.message)));
+        found.incidents.extend(warnings);
         let mut troubled = BTreeMap::<_, u64>::new();
         for failed in found.failed_requests.iter().filter(|it| OF_A_SITE.contains(&&*it.kind)) {
             *troubled.entry((&failed.site, &failed.kind)).or_default() += 1;

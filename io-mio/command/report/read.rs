@@ -6,6 +6,7 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use politeness::run::Left;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -133,12 +134,13 @@ impl Line<'_> {
     }
 }
 
-/// Shows `take` each line of `source`, and tells the user of those that are not ours.
-pub fn each_line(source: &JobPlace, take: impl FnMut(&Line<'_>)) -> Result<(), Fatal> {
+/// Shows `take` each line of `source`, and tells the user of those that are not ours. Gives the
+/// requests of a job that have no record yet.
+pub fn each_line(source: &JobPlace, take: impl FnMut(&Line<'_>)) -> Result<Left, Fatal> {
     let mut lines = Splitter { take, partial: Vec::new(), number: 0, ours: 0, foreign: None };
     let (name, read) = match source {
         JobPlace::Folder(path) if !path.is_dir() => {
-            (path.display().to_string(), copy_text(path, &mut lines))
+            (path.display().to_string(), copy_text(path, &mut lines).map(|()| Left::default()))
         }
         JobPlace::Folder(path) if let Some(job) = WatchFolder::latest_in(path) => (
             path.display().to_string(),
@@ -150,7 +152,7 @@ pub fn each_line(source: &JobPlace, take: impl FnMut(&Line<'_>)) -> Result<(), F
         JobPlace::Redis(job) => (job.to_string(), Results::at(source)?.write_requests(&mut lines)),
     };
     let remedy = "give the folder of a --job, a --log file, or the records that fetch printed";
-    read.and_then(|()| lines.write_all(b"\n"))
+    let left = (read.and_then(|left| lines.write_all(b"\n").map(|()| left)))
         .map_err(|error| Fatal::Usage(format!("cannot read {name}: {error}; {remedy}")))?;
     match (lines.ours, lines.foreign) {
         (0, None) => console::say(format_args!("{name} is empty")),
@@ -165,7 +167,7 @@ pub fn each_line(source: &JobPlace, take: impl FnMut(&Line<'_>)) -> Result<(), F
             console::say(format_args!("{name}: skipped {}, from {first}", counted(count, "line")));
         }
     }
-    Ok(())
+    Ok(left)
 }
 
 pub fn starts_with_json(path: &Path) -> bool {

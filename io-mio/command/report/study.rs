@@ -12,7 +12,7 @@ use crate::command::input::{self, Sites};
 use crate::command::secrets;
 
 /// Stands for the site of a request that has none.
-const NO_SITE: &str = "(invalid)";
+pub const NO_SITE: &str = "(invalid)";
 
 #[derive(Default)]
 pub struct Study {
@@ -138,7 +138,7 @@ fn span(line: &Line<'_>, start: i64) -> Span {
         status,
         failed: line.failure.is_some() || (line.event.is_some() && is_error),
         sent: line.sent != Some(false),
-        // A record's time includes the waits between its tries.
-        timed: status != 0 && (line.event.is_some() || line.tries == 1),
+        // A record's time includes the waits between its tries, and for a refusal to be explained.
+        timed: status != 0 && (line.event.is_some() || line.tries == 1 && line.is_success()),
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::findings::{Findings, Latency, Site};
 use super::particulars::{ChangedPage, FailedRequest, Incident, Particulars};
+use super::study::NO_SITE;
 use crate::command::console::{counted, escaped, size, span, table};
 
 const MOST_SITES: usize = 30;
@@ -52,11 +53,18 @@ pub fn summary(findings: &Findings) -> Vec<String> {
         total.ok,
         cached.unwrap_or_default(),
         total.failed,
-        counted(sites.len() as u64, "site"),
+        counted(sites.iter().filter(|it| it.site != NO_SITE).count() as u64, "site"),
         sent.unwrap_or_default(),
         total.retries,
         size(total.bytes),
     )];
+    let left = match (findings.left, findings.more_left) {
+        (0, false) => None,
+        (0, true) => Some("its latest run has not come to the end".into()),
+        (count, false) => Some(format!("it has {} left", counted(count, "request"))),
+        (count, true) => Some(format!("it has at least {} left", counted(count, "request"))),
+    };
+    lines.extend(left.map(|left| format!("The job is not finished: {left}.")));
     let length = millis(period.1.abs_diff(period.0));
     lines.extend(findings.started.iter().map(|start| format!("From {start}, for {length}.")));
     lines.extend(findings.latency_ms.map(|Latency { median, p95, max }| {
@@ -68,7 +76,9 @@ pub fn summary(findings: &Findings) -> Vec<String> {
             "{} came before the pause was over, as when runs do not share turns or a clock is set.",
             counted(count, "request")
         ),
-        (None, _) => "Gaps are between first tries; add the run's --log file for every try.".into(),
+        (None, _) => {
+            "Add the run's --log file for true gaps and latency, 429s, 503s and outages.".into()
+        }
         (Some(_), _) => "No request was sent before its pause was over.".into(),
     });
     let Particulars { slowed, changes, .. } = &findings.particulars;
@@ -101,8 +111,12 @@ pub fn lists(findings: &Findings) -> [(&'static str, Vec<String>); 3] {
     };
     let failure = |it: &FailedRequest| {
         let id = it.id.as_ref().map(|id| format!("id {id}: ")).unwrap_or_default();
-        let referrer = it.referrer.as_ref().map(|page| format!(", linked from {page}"));
-        format!("{id}{}{}: {} ({})", it.url, referrer.unwrap_or_default(), it.message, it.kind)
+        let place = match &it.referrer {
+            Some(page) => format!("{}, linked from {page}: ", it.url),
+            None if it.url.is_empty() => String::new(),
+            None => format!("{}: ", it.url),
+        };
+        format!("{id}{place}{} ({})", it.message, it.kind)
     };
     [
         ("Bans, outages and warnings", incidents.iter().map(incident).collect()),

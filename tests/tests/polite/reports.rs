@@ -189,6 +189,49 @@ fn a_log_shows_a_ban_and_the_429s_and_503s_that_were_recovered() {
 }
 
 #[test]
+fn a_ban_that_comes_again_is_listed_again() {
+    let stage = Stage::new();
+    let ban = |day| json!({"time": format!("2026-01-0{day}T00:00:00.000Z"), "event": "warning", "message": "a.test refuses us"});
+    stage.write("log", format!("{}\n{}\n", ban(2), ban(1)));
+    let incidents = &report(&stage, "log")["incidents"];
+    assert_eq!([0, 1].map(|at| &incidents[at]["time"]), [&ban(1)["time"], &ban(2)["time"]]);
+}
+
+#[test]
+fn an_unfinished_job_says_how_much_is_left() {
+    let stage = Stage::new();
+    let redis = Redis::start(&stage, "--appendonly yes");
+    let links = String::from_iter((0..9).map(|n| format!("<a href=/{n}>page</a>")));
+    let site = stage.site().on("/", ok(links));
+    let site = (0..4).fold(site, |site, n| {
+        let next = format!("</api/{}>; rel=next", n + 1);
+        site.on(&format!("/api/{n}"), ok("[1]").header("link", &next))
+    });
+    let places = redis.iter().map(|redis| redis.url() + "/").chain([String::new()]);
+    for place in places {
+        for (name, command, urls, left) in [
+            ("list", "fetch", site.urls(9), 7),
+            ("api", "fetch --follow-next", vec![site.url("/api/0")], 1),
+            ("crawl", "crawl", vec![site.url("/")], 8),
+        ] {
+            let job = format!("{place}{name}");
+            let run = || stage.quick(command).args(&urls).flags("--no-robots --job").args([&job]);
+            run().flags("--max-requests 2").run().exits(3);
+            let found =
+                || json!(["left", "more_left"].map(|key| report(&stage, &job)[key].clone()));
+            // A folder does not keep a crawl's queue.
+            assert_eq!(
+                found(),
+                if job == "crawl" { json!([0, true]) } else { json!([left, false]) }
+            );
+            assert!(stage.polite("report").args([&job]).run().text().contains("is not finished"));
+            run().run().exits(0);
+            assert_eq!(found(), json!([0, false]), "{job}");
+        }
+    }
+}
+
+#[test]
 fn the_changes_of_a_watch_are_summed_up() {
     let stage = Stage::new();
     let site = stage.site().in_turn("/0", [ok("<p>a<p>b"), ok("<p>a<p>c<p>d")]);

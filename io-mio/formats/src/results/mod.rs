@@ -14,7 +14,7 @@ mod sheet;
 use std::io::{self, Write};
 
 use politeness::paging::Items;
-use politeness::run::{Finding, Heading, Rows, Stored, each_result};
+use politeness::run::{Finding, Heading, Left, Rows, Stored, each_result};
 use politeness_stores::job::Snapshot;
 use serde::Deserialize;
 
@@ -110,15 +110,27 @@ impl Results {
         sheet::write(&self.0, content, out)
     }
 
-    /// Writes the record of each request once, under the first row that asks for it.
+    /// Writes the record of each request once, under the first row that asks for it. Gives those
+    /// that have none yet.
     #[doc(hidden)]
-    pub fn write_requests(&self, out: &mut dyn Write) -> io::Result<()> {
-        let mut line = Vec::new();
-        let mut take = |found: Finding<'_>| match found.is_surplus && found.row.is_some() {
-            true => Ok(()),
-            false => out.write_all(labelled(found, &mut line)),
-        };
-        each_result(&mut self.0.read()?, &mut take).map(drop)
+    pub fn write_requests(&self, out: &mut dyn Write) -> io::Result<Left> {
+        let (mut line, mut has_list, mut left) = (Vec::new(), false, 0);
+        let rows = each_result(&mut self.0.read()?, &mut |found| {
+            if found.row.is_some() {
+                has_list = true;
+                if found.is_surplus {
+                    return Ok(());
+                }
+                left += u64::from(found.record.is_empty() || found.leads_on);
+                left = left.saturating_sub(found.is_later_page.into());
+            }
+            out.write_all(labelled(found, &mut line))
+        })?;
+        Ok(if has_list {
+            Left { count: left, or_more: !rows.is_whole() }
+        } else {
+            self.0.left()?
+        })
     }
 }
 

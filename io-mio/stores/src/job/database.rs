@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::Path;
 use std::time::SystemTime;
 
+use politeness::run::Left;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Row};
 
 use super::index::Index;
@@ -21,6 +22,7 @@ const SCHEMA: &str = "
 /// A job of the first format gets these when it is opened.
 const LATER_TABLES: &str = "
     CREATE TABLE IF NOT EXISTS outputs (row INTEGER PRIMARY KEY, outputs TEXT);
+    CREATE TABLE IF NOT EXISTS unfinished (row INTEGER PRIMARY KEY);
     CREATE TABLE IF NOT EXISTS list (number INTEGER PRIMARY KEY, block BLOB)";
 /// With WAL, a power cut can lose the last commits but does no damage.
 const TUNING: &str = "
@@ -199,6 +201,22 @@ impl Database {
             out.write_all(record)?;
         }
         Ok(tally)
+    }
+
+    pub fn set_unfinished(&mut self, is_unfinished: bool) -> Result<(), Fault> {
+        let change = match is_unfinished {
+            true => "REPLACE INTO unfinished VALUES (1)",
+            false => "DELETE FROM unfinished",
+        };
+        Ok(self.db.execute_batch(change)?)
+    }
+
+    pub fn left(&self) -> Result<Left, Fault> {
+        let or_more = self.db.table_exists(None, "unfinished")?
+            && self.db.prepare("SELECT 1 FROM unfinished")?.exists([])?;
+        let select = "SELECT count(*) FROM entries WHERE state = ? AND length(record) = 0";
+        let count: i64 = self.db.query_row(select, [State::Waiting as u8], |row| row.get(0))?;
+        Ok(Left { count: count.cast_unsigned(), or_more })
     }
 }
 

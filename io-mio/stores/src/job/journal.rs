@@ -16,6 +16,7 @@ pub struct FolderJournal {
     job: Arc<Job>,
     backlog: Backlog,
     exporter: Option<Exporter>,
+    has_changed: bool,
 }
 
 /// A [`Journal`] that keeps nothing past its run. Till then, what waits and what is finished are in
@@ -29,7 +30,8 @@ pub struct ScratchJournal {
 impl FolderJournal {
     /// The journal of `job`.
     pub fn new(job: impl Into<Arc<Job>>) -> Self {
-        Self { job: job.into(), backlog: Backlog::new(env::temp_dir()), exporter: None }
+        let backlog = Backlog::new(env::temp_dir());
+        Self { job: job.into(), backlog, exporter: None, has_changed: false }
     }
 
     /// Has `exporter` write `results.jsonl`, which otherwise has the records as they are kept.
@@ -97,6 +99,9 @@ impl Journal for FolderJournal {
     }
 
     fn finish(&mut self, change: Change<'_>, _: Place<'_>) -> io::Result<()> {
+        if !std::mem::replace(&mut self.has_changed, true) {
+            self.job.in_transaction(|database| database.set_unfinished(true))?;
+        }
         Ok(self.job.apply([change])?)
     }
 
@@ -106,6 +111,10 @@ impl Journal for FolderJournal {
 
     fn holds(&mut self) -> io::Result<Vec<(String, SystemTime)>> {
         Ok(self.job.holds()?)
+    }
+
+    fn note_end(&mut self) -> io::Result<()> {
+        Ok(self.job.in_transaction(|database| database.set_unfinished(false))?)
     }
 
     fn close(&mut self, saw_all: bool) -> io::Result<Tally> {

@@ -22,8 +22,8 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, SystemTime};
 
-use politeness::run::Stored;
 pub use politeness::run::{Change, Entry, Key, State, Tally};
+use politeness::run::{Left, Stored};
 
 use self::database::Database;
 use self::folder::Folder;
@@ -257,6 +257,8 @@ impl Shared {
 pub struct Snapshot {
     database: Database,
     folder: PathBuf,
+    /// The requests without a record that a copy of a job in Redis leaves out.
+    left_out: u64,
 }
 
 impl Snapshot {
@@ -269,6 +271,7 @@ impl Snapshot {
         Ok(Self {
             database: database.map_err(|fault| fault.of(folder))?,
             folder: folder.to_owned(),
+            left_out: 0,
         })
     }
 
@@ -295,6 +298,13 @@ impl Snapshot {
     /// Begins a reading of its list and its records.
     pub fn read(&self) -> Result<impl Stored, JobError> {
         Reading::new(&self.database, &self.folder).map_err(|fault| fault.of(&self.folder))
+    }
+
+    /// The requests that wait and have no record. There may be more if the latest run has not come to
+    /// its end, since a folder does not keep what a run has only queued.
+    pub fn left(&self) -> Result<Left, JobError> {
+        let left = self.database.left().map_err(|fault| fault.of(&self.folder))?;
+        Ok(Left { count: left.count + self.left_out, ..left })
     }
 
     /// Every entry, oldest first.

@@ -88,7 +88,10 @@ impl RedisJob {
         let (mut link, list) = (self.link(), self.keys.of_job("list"));
         self.check_format(link.run(|redis| redis.get(self.keys.of_job("format")))?)?;
         let mut database = Database::scratch().map_err(Fault::of_scratch)?;
+        let Tally { done, failed, waiting } = link.run(|redis| self.tally(redis))?;
+        let mut left_out = done + failed + waiting;
         let copied = self.each_record(&mut link, |key, note, record| {
+            left_out = left_out.saturating_sub(1);
             database.put(Change { key, state: State::Done, note, record })
         });
         copied?.map_err(Fault::of_scratch)?;
@@ -97,7 +100,7 @@ impl RedisJob {
             let Some(block) = block else { break };
             database.keep_list(number, &block, false).map_err(Fault::of_scratch)?;
         }
-        Ok(Snapshot { database, folder: env::temp_dir() })
+        Ok(Snapshot { database, folder: env::temp_dir(), left_out })
     }
 
     /// Shows `take` the key, note and record of each request that has a record, until it fails.
