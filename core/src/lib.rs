@@ -42,16 +42,18 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | Ask for a page, through any client | [`Request`], with [`Delivery`], [`Reach`], [`Credentials`] and [`parse_url`]. It ends in an [`Outcome`]: a [`Response`] from some [`Source`], or a [`Failure`] of some [`FailureKind`]. |
-//! | Set the pace and the rest | [`Config`]; its [`Settings`] for requests and [`Limits`] for sites, which [`Hosts`] and [`HostConfig`] give by name; [`Rate`], [`Backoff`], [`Transient`], [`Proxies`], [`Secrets`] |
-//! | Judge responses, or give passwords | [`Asks`], and then each [`Question`] with its [`Ticket`] and [`Answer`]: [`Verdict`], [`Recovery`], [`Challenge`] |
+//! | Ask for a page, through any client | [`Request`], with [`Delivery`], [`Reach`], [`Credentials`] and [`parse_url`]. It ends in an [`Outcome`]: a [`Response`] from some [`Source`], or a [`Failure`] of some [`FailureKind`]. Also [`Partial`], [`HeaderLink`], [`parse_header`], [`Spellings`], [`MAX_URL`]. |
+//! | Set the pace and the rest | [`Config`] and [`ConfigError`]; its [`Settings`] for requests and [`Limits`] for sites, which [`Hosts`] and [`HostConfig`] give by name; [`Rate`], [`Backoff`], [`Transient`]; [`Proxies`], each a [`Proxy`] of some [`ProxyKind`] |
+//! | Tell what is one site | [`SiteBy`], [`site_name`], [`parse_site_name`], [`same_site`] |
+//! | Keep secrets | [`Secrets`], [`Redacted`], [`is_secret_header`], [`lacks_secret`] |
+//! | Judge responses, or give passwords | [`Asks`], and then each [`Question`] with its [`Ticket`] and [`Answer`]: a [`Verdict`] with its [`Checks`], the [`Recovery`] from a [`FailedTry`], a [`Challenge`] |
 //! | Take many results, or long bodies | [`Report`], [`Sink`], [`Exchange`], [`Flow`] and [`FlowControl`]; [`Upload`] for a long request |
 //! | Go through many requests | [`run`] for lists and jobs, [`crawl`], [`paging`], and [`forecast`] for how long it will take |
-//! | Put the door before your own HTTP client | [`Politeness`], [`Event`], [`Action`], [`Now`]; for each try a [`Permit`], an [`Outgoing`], its [`Step`]s and [`Order`]s, and a [`Head`] or [`Fault`] |
+//! | Put the door before your own HTTP client | [`Politeness`], [`Event`], [`Action`], [`RequestId`], [`Now`], [`Moment`], [`Misuse`]; for each try a [`Permit`] and its [`PermitId`], an [`Outgoing`] with [`Timeouts`] and [`Reuse`], its [`Step`]s and [`Order`]s, and a [`Head`], or a [`Fault`] of some [`Cause`] |
 //! | Serve a client that follows redirects itself | [`Trail`], or [`proxy_server`] |
-//! | Bring your own sockets | [`Fetcher`], [`Task`] and [`transport`] |
-//! | Bring your own stores | [`cache`], [`share`], [`CookieJar`], [`Limiter`] |
-//! | See what goes on | [`log`], [`SiteStatus`], [`Wait`] |
+//! | Bring your own sockets | [`Fetcher`], [`Task`], [`transport`] and [`Issuers`] |
+//! | Bring your own stores | [`cache`], [`share`], [`CookieJar`] and [`Owner`], [`Limiter`] |
+//! | See what goes on | [`log`], [`SiteStatus`], [`Governing`], [`Tally`], [`Wait`] |
 //! | Prove who asks | [`signing`] |
 //! | Only read robots.txt | [`robots`] |
 //!
@@ -104,7 +106,6 @@ mod settings;
 pub mod share;
 mod sign_in;
 pub mod signing;
-
 mod text;
 mod time;
 #[cfg(feature = "transport")]
@@ -132,7 +133,6 @@ pub use request::{
 };
 pub use secret::{Redacted, Secrets, is_secret_header, lacks_secret};
 pub use settings::{Backoff, Settings, Transient};
-
 pub use time::{Moment, Now};
 pub use upload::Upload;
 pub use {bytes, http, url};

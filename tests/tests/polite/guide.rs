@@ -87,6 +87,7 @@ fn a_spreadsheet_to_a_table() {
     let mut reader = Reader::of("A spreadsheet to a table");
     let web = web(&reader).on("http://example.net/cole", ok("Closed on Mondays\n"));
     reader.types(&web);
+    reader.types(&web);
     assert_eq!(reader.stage.files("pages").len(), 2);
 }
 

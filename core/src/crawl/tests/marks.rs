@@ -100,9 +100,11 @@ fn a_link_that_waits_is_dropped_when_another_shows_that_it_logs_out() {
 
 #[test]
 fn a_marked_pager_is_skipped_and_counted_like_any_action() {
-    let list = "<html><a rel=nofollow href='?page=2'>2</a><a rel='next nofollow' href='?after=x'>More</a>";
+    let list =
+        "<html><a rel=nofollow href='?page=2'>2</a><a rel='next nofollow' href='?after=x'>More</a>";
     let crawl = |options| {
-        Run::new(options).crawl("/", |path, _| Reply::new(if path == "/" { list } else { "" }.into()))
+        Run::new(options)
+            .crawl("/", |path, _| Reply::new(if path == "/" { list } else { "" }.into()))
     };
     for logged_in in [false, true] {
         let run = crawl(Options { logged_in, ..Options::default() });
