@@ -70,7 +70,7 @@ pub(super) struct Site {
     pub budget: BudgetKey,
     /// Keeps the pauses that this host asks for, which the rest of its group need not.
     pub pace: Pace,
-    /// The same name with or without `www.`, if that has another budget. They keep one pause.
+    /// The same name with or without `www.`. They keep one pause.
     pub twin: Option<SiteKey>,
     /// The longest that any of its origins asks for.
     pub crawl_delay: Duration,
@@ -256,8 +256,7 @@ impl Sites {
         });
         self[budget].members += 1;
         self[budget].one_site |= member.one_site;
-        let twin = self.find(&twin_of(&name));
-        let twin = twin.filter(|&it| self[it].budget != budget && self[it].twin.is_none());
+        let twin = self.find(&twin_of(&name)).filter(|&it| self[it].twin.is_none());
         let site = SiteKey(self.sites.insert(Site {
             name: name.clone(),
             profile: self.profile(config, &name).clone(),

@@ -146,11 +146,14 @@ fn a_name_with_and_without_www_keeps_one_pause_and_they_alternate() {
 
 #[test]
 fn a_crawl_delay_that_both_names_ask_for_lies_between_them() {
-    let mut world = World::with_robots(|_| {});
-    for name in ["a.test", "www.a.test"] {
-        world.on(&format!("{name}/robots.txt"), [ok("User-agent: *\nCrawl-delay: 10")]);
+    for group in ["a.test", "other.test"] {
+        let mut world =
+            World::with_robots(|it| it.hosts.insert(group, Default::default()).unwrap());
+        for name in ["a.test", "www.a.test"] {
+            world.on(&format!("{name}/robots.txt"), [ok("User-agent: *\nCrawl-delay: 10")]);
+        }
+        assert_eq!(world.get("a.test/ www.a.test/").run().times(), [0.0, 2.0, 12.0, 22.0]);
     }
-    assert_eq!(world.get("a.test/ www.a.test/").run().times(), [0.0, 2.0, 12.0, 22.0]);
 }
 
 #[test]

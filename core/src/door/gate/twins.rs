@@ -1,6 +1,6 @@
 //! `www.example.org` and `example.org` are nearly always one server, so they keep one pause.
 //!
-//! They share no budget: other processes, and the holds that are stored, know each by its own name.
+//! That makes them no group: other processes, and the holds that are stored, know each by its own name.
 
 use std::time::Duration;
 
