@@ -2,6 +2,8 @@
 //!
 //! A page that names itself is either the last, or one of a *scroll*: an API that keeps its place on
 //! the server, and gives new items each time that it is asked the same. Asking again tells which.
+//! If page 2 is empty and an answer for it may have been lost, it is too late for that. The first page
+//! then tells: a scroll gets a new cursor each time that it is begun.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -32,6 +34,11 @@ pub enum Target {
         page: u32,
         /// Whether an answer to the same request may have been lost before.
         is_in_doubt: bool,
+    },
+    /// The first page once more, to see whether it begins a scroll.
+    First {
+        /// What it named before.
+        named: Box<Target>,
     },
 }
 
@@ -138,6 +145,10 @@ impl Pager {
         let prints = items.as_ref().and_then(|items| self.prints.after(items));
         let is_repeat = prints.is_some_and(|prints| self.prints.has_latest_of(prints));
         let (is_kept, is_repeat, next) = match &self.paging.next {
+            _ if let Some(Target::First { named: before }) = &self.target => {
+                let is_same = named.is_ok_and(|it| it.as_ref() == Some(before));
+                (false, false, if is_same { Ok(None) } else { Err(lost()) })
+            }
             NextPage::Offset(name) if !is_repeat && self.overlaps(name, items.as_ref()) => {
                 let message = format!(
                     "page 2 begins with the last item of page 1, so {name} may count from 1; give its first value, as in {name}=1"
@@ -205,10 +216,7 @@ impl Pager {
             } else if prints.is_some_and(|prints| prints.latest() == self.prints.latest()) {
                 return Ok(None);
             } else if is_in_doubt {
-                return Err(invalid(
-                    "the server gives other items each time for one cursor, and an answer may have \
-                     been lost; start again, with --cache off and a new --job in a folder or none",
-                ));
+                return Err(lost());
             }
         }
         let Some(next) = named? else { return Ok(None) };
@@ -224,7 +232,8 @@ impl Pager {
             Ok(Some(Target::Again { target: next.into(), page: self.page + 1, is_in_doubt }))
         } else if self.paging.items.is_some() {
             // Some APIs mark the end by giving back the cursor that they were sent.
-            Ok(None)
+            let may_hide_items = self.page == 2 && self.is_in_doubt && !is_cached;
+            Ok(may_hide_items.then(|| Target::First { named: next.into() }))
         } else if lists_anything(response) {
             Err(invalid("it names itself; give --items, which tells a scroll from a last page"))
         } else {
@@ -295,6 +304,7 @@ impl Pager {
             Target::Again { target, .. } => {
                 return Request { scrolls: true, ..self.request(target, reach) };
             }
+            Target::First { .. } => return Request { scrolls: true, ..request },
             Target::Params(params) => {
                 params.iter().for_each(|(name, value)| params::set(&mut request, name, value));
             }
@@ -317,6 +327,13 @@ impl Pager {
             .collect();
         request
     }
+}
+
+fn lost() -> Failure {
+    invalid(
+        "the server gives other items each time for one cursor, and an answer may have been lost; \
+         start again, with --cache off and a new --job in a folder or none",
+    )
 }
 
 /// All of a URL but its login and its fragment.

@@ -162,7 +162,11 @@ impl Pages {
         if matches!(page.next, Ok(None)) {
             self.search.missed(response);
         }
-        lead.next = page.next.map_err(|failure| (failure.kind, failure.message));
+        lead.next = match page.next {
+            // Neither page is ever sent twice, so no answer was lost.
+            Ok(Some(Target::First { .. })) if !config.may_repeat(&chain.first.request) => Ok(None),
+            next => next.map_err(|failure| (failure.kind, failure.message)),
+        };
         (lead.reach, lead.prints, lead.is_repeat) = (response.reach, page.prints, page.is_repeat);
         (lead, page.items)
     }
@@ -277,6 +281,7 @@ fn key_of(first: Key, target: &Target) -> Key {
             let words = params.iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]);
             Key::of([&first.0[..]].into_iter().chain(words))
         }
+        Target::First { .. } => Key::of([&first.0[..], b"first"]),
         Target::Again { page, .. } => Key::of([&first.0[..], &page.to_le_bytes()]),
     }
 }

@@ -227,6 +227,20 @@ fn a_scroll_that_has_lost_an_answer_fails() {
 }
 
 #[test]
+fn after_a_lost_second_page_the_first_tells_a_scroll_from_a_short_list() {
+    with_each_job(|stage, job| {
+        for (cursor, code) in [("x", 0), ("y", 1)] {
+            let again = ok(json!({"a": [1], "next": cursor}).to_string());
+            let site = stage.site().in_turn("/0", [scrolled(&[1]), again]);
+            let site = site.in_turn("/0?c=x", [Answer::default().hang_up(), scrolled(&[]).into()]);
+            let fetch = stage.fetch(site.urls(1)).flags(SCROLL).flags("--no-keep-alive --job");
+            assert_eq!(fetch.flags(job).run().exits(code).text(), "1\n");
+            assert_eq!(site.pages().len(), 4);
+        }
+    });
+}
+
+#[test]
 fn a_page_without_the_array_fails_and_a_job_takes_the_mended_pointer() {
     let stage = Stage::new();
     let site = stage.site().on("/0", ok(r#"{"rows": [1], "next": "/1"}"#));
