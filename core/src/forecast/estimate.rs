@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
+use crate::hosts::twin_of;
 use crate::{Moment, SiteStatus, Wait};
 
 /// How long the known work will take if nothing more fails. Bursts are not counted on.
@@ -82,7 +83,14 @@ impl Estimate {
             let hold = turn.filter(|(wait, reason)| !wait.is_zero() && !usual.contains(reason));
             busy.push(Straggler { status, left, time, hold });
         }
+        let paces = busy.iter().map(|it| (it.status.site.clone(), (it.status.pause, it.left)));
+        let paces = BTreeMap::from_iter(paces);
         for site in &mut busy {
+            // The two names take turns at the shorter of their pauses, until one has no more work.
+            if let Some(&(pause, left)) = paces.get(&*twin_of(&site.status.site)) {
+                let turns = site.left + left.min(site.left);
+                site.time = site.time.max(times(pause.min(site.status.pause), turns));
+            }
             let group = site.status.group.as_ref().map(|(name, _)| groups[name]);
             site.time = site.time.max(group.unwrap_or_default());
             let address =

@@ -76,6 +76,16 @@ fn the_time_left_counts_holds_groups_and_work_outside() {
 }
 
 #[test]
+fn the_time_left_counts_the_common_pause_of_a_name_with_and_without_www() {
+    let mut world = World::new(|_| {});
+    world.get_pages("a.test", 10).get_pages("www.a.test", 5).until(0.0);
+    let sites = world.door.sites().map(|site| (site, 0));
+    let left = forecast::Estimate::new(sites, world.door.config().concurrency, world.now().mono, 2);
+    assert_eq!(Vec::from_iter(left.slowest.iter().map(|it| it.time)), [28.0, 20.0].map(secs));
+    assert_eq!(world.run().times().last(), Some(&28.0));
+}
+
+#[test]
 fn the_latency_rises_faster_than_it_falls() {
     let mut world = World::new(|_| {});
     world.on("a.test/", [4.0, 8.0, 2.0].map(|latency| ok("").after(latency)));

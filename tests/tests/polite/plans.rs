@@ -53,6 +53,8 @@ fn offline_it_asks_for_nothing_and_heeds_every_limit() {
     stage.write("c.toml", "[hosts.'group.test']\npause = 3");
     list(&stage, (0..20).map(|n| format!("http://{}.group.test/{n}", n % 2)));
     assert_eq!(seconds("--no-robots --config c.toml"), 57.0);
+    list(&stage, (0..20).map(|n| format!("http://{}a.test/{n}", ["", "www."][n % 2])));
+    assert_eq!(seconds("--no-robots"), 38.0);
 }
 
 #[test]
