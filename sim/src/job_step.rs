@@ -1,8 +1,10 @@
 //! What a [`Trace`](crate::Trace) has of a job: its runs, its records and its saved bodies.
 
 use std::fmt::{self, Display, Formatter};
+use std::path::PathBuf;
 
-/// One observation of a job. Its runs all have the same command, and follow one another.
+/// One observation of a job. Its runs all have the same command, and follow one another. Its list may
+/// be edited between two of them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum JobStep {
     /// A run began.
@@ -18,8 +20,8 @@ pub enum JobStep {
     Reported(Record),
     /// The user read the results of a list's job between two runs.
     Read {
-        /// The id of each line of the list, and how many items its pages have.
-        lines: Vec<(String, u32)>,
+        /// The lines of the list.
+        lines: Vec<Asked>,
         /// What the results have for each row.
         rows: Vec<Answered>,
         /// Whether a run has just said that no work is left.
@@ -45,6 +47,19 @@ pub struct Record {
     pub body: Option<String>,
     /// Its items. Those of an API count up from 0.
     pub items: Vec<u32>,
+    /// The file that has its body, if its line names one.
+    pub file: Option<PathBuf>,
+}
+
+/// A line of a list.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Asked {
+    /// Its id.
+    pub id: String,
+    /// How many items its pages have.
+    pub items: u32,
+    /// Whether its server gives each item only once, so that a lost answer leaves a gap.
+    pub scrolls: bool,
 }
 
 /// A row among a job's results.
@@ -61,7 +76,7 @@ pub struct Answered {
 impl Record {
     /// That of a failure.
     pub fn failed(name: String) -> Self {
-        Self { name, body: None, items: Vec::new() }
+        Self { name, body: None, items: Vec::new(), file: None }
     }
 
     /// Whether it is called done, and is no redirect.
@@ -77,6 +92,13 @@ pub struct Due {
     pub name: String,
     /// The page that leads to it, unless the input names it. It is due only if that one is done.
     pub after: Option<String>,
+}
+
+impl Due {
+    /// A request that the job may have made, and need not.
+    pub fn optional(name: String) -> Self {
+        Self { after: Some(name.clone()), name }
+    }
 }
 
 impl Display for JobStep {

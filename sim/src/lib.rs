@@ -45,7 +45,7 @@ mod walk;
 mod weather;
 pub mod world;
 
-pub use job_step::{Answered, Due, JobStep, Record};
+pub use job_step::{Answered, Asked, Due, JobStep, Record};
 pub use simulation::Recording;
 pub use sweep::{Sweep, sweep};
 pub use terms::{OwnLimit, Rate, Secret, SiteTerms, Terms};

@@ -47,6 +47,9 @@ struct Options {
     /// Make worlds of thousands of sites, some dead and some on one server
     #[arg(long, requires = "direct", conflicts_with_all = ["troubled", "job", "crawl"])]
     wide: bool,
+    /// Make worlds that have one name with and without www
+    #[arg(long, conflicts_with_all = ["shared", "troubled", "job", "crawl", "secure", "wide"])]
+    twins: bool,
 }
 
 fn main() -> io::Result<ExitCode> {
@@ -59,6 +62,7 @@ fn main() -> io::Result<ExitCode> {
         Options { crawl: true, .. } => World::crawl,
         Options { secure: true, .. } => World::secure,
         Options { wide: true, .. } => World::wide,
+        Options { twins: true, .. } => World::twins,
         _ => World::generate,
     };
     let out = &mut io::stdout().lock();
@@ -112,6 +116,7 @@ fn summarise(out: &mut impl Write, sweep: &Sweep, options: &Options) -> io::Resu
         (options.crawl, " --crawl"),
         (options.secure, " --secure"),
         (options.wide, " --wide"),
+        (options.twins, " --twins"),
     ];
     let flag =
         String::from_iter(flags.into_iter().filter_map(|(is_set, flag)| is_set.then_some(flag)));

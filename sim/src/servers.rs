@@ -8,6 +8,7 @@
 //! | `/list/overloaded` | An error object under a 200 |
 //! | `/feed/…` | As `/list/…`, but JSON, with the next page at `/next` |
 //! | `/items/COUNT/END/…` | Three numbers from `?page=`, `?at=` or `?after=` on. Past the last, it is `empty`, `gone` or `stuck`. |
+//! | `/scroll/COUNT/…` | Three numbers and a new cursor, which as `?after=` gives the next three each time |
 //! | `/auth/…` | A password challenge first |
 //! | `/cookie/…` | A redirect to itself first, which sets a cookie |
 //! | `/login/USER`, `/enter/USER`, `/leave` | A session cookie with a page; with a redirect; its removal |
@@ -105,6 +106,8 @@ struct State {
     shut_since: Option<Duration>,
     /// The paths whose pages it has prepared.
     prepared: BTreeSet<String>,
+    /// How far each of its scrolls has got, by cursor.
+    scrolls: Vec<u32>,
 }
 
 pub struct Servers {
@@ -137,7 +140,7 @@ impl Servers {
                     Some(status) => refusal(sim, status, date),
                     None if over_quota || site.death == Some(Death::Limits) => plain(429),
                     None => closed(sim.now, site, state, &message.url)
-                        .unwrap_or_else(|| route(sim, &self.web, site, message)),
+                        .unwrap_or_else(|| route(sim, &self.web, (site, state), message)),
                 };
                 if matches!(reply.status.as_u16(), 200 | 206 | 304 | 404)
                     && let Some(control) = cache_control(message.url.path())
@@ -269,7 +272,12 @@ fn quota(site: &Site, state: &mut State, date: SystemTime, headers: &mut HeaderM
     state.spent.1 > limit
 }
 
-fn route(sim: &mut Simulation, web: &Web, site: &Site, message: &Message) -> Reply {
+fn route(
+    sim: &mut Simulation,
+    web: &Web,
+    (site, state): (&Site, &mut State),
+    message: &Message,
+) -> Reply {
     let Message { url, headers, .. } = message;
     let edition = sim.now.as_millis() / site.edition.as_millis();
     let parts: Vec<_> = url.path().splitn(6, '/').skip(1).collect();
@@ -285,6 +293,7 @@ fn route(sim: &mut Simulation, web: &Web, site: &Site, message: &Message) -> Rep
         }
         ["list" | "feed", ..] => paged(page(site, message, edition, ""), url),
         ["items", count, end, ..] => items(url, count.parse().unwrap_or(0), end),
+        ["scroll", count, ..] => scroll(url, count.parse().unwrap_or(0), &mut state.scrolls),
         ["go", status, ..] if let Some(target) = onward(url) => {
             with(plain(status.parse().unwrap_or(302)), "location", target.as_str())
         }
@@ -390,6 +399,18 @@ fn items(url: &Url, count: u32, end: &str) -> Reply {
     let items = Vec::from_iter(first..count.min(first + ITEMS_A_PAGE));
     let next = Some(first + ITEMS_A_PAGE).filter(|next| *next < count);
     let body = serde_json::json!({"url": url.as_str(), "items": items, "next": next});
+    Reply { body: body.to_string().into(), ..Reply::default() }
+}
+
+/// It moves on whether or not its answer arrives.
+fn scroll(url: &Url, count: u32, scrolls: &mut Vec<u32>) -> Reply {
+    let cursor = url.query_pairs().find_map(|(_, value)| value.parse().ok()).unwrap_or_else(|| {
+        scrolls.push(0);
+        scrolls.len()
+    });
+    let Some(place) = scrolls.get_mut(cursor.wrapping_sub(1)) else { return plain(404) };
+    let first = std::mem::replace(place, count.min(*place + ITEMS_A_PAGE));
+    let body = serde_json::json!({"items": Vec::from_iter(first..*place), "next": cursor});
     Reply { body: body.to_string().into(), ..Reply::default() }
 }
 

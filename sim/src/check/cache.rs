@@ -189,6 +189,7 @@ fn uses_a_hit(
     let may_change_key = |e: &Exchange| {
         let is_visitors = e.message.method.is_safe()
             && !shows_secret(index, e)
+            && !e.message.url.query_pairs().any(|(name, _)| name == "token")
             && index
                 .fetch(e)
                 .is_some_and(|it| it.want.method.is_safe() && it.want.url.username().is_empty());

@@ -57,6 +57,12 @@ impl<'a> Exchange<'a> {
         self.head.zip(self.reply)
     }
 
+    /// Its host, without `www.`.
+    pub fn bare_name(&self) -> &'a str {
+        let host = host(&self.message.url);
+        host.strip_prefix("www.").unwrap_or(host)
+    }
+
     pub fn is_for_robots_txt(&self) -> bool {
         self.robots_txt_hops.is_some()
     }

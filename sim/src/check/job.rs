@@ -7,7 +7,7 @@ use super::backoff::acts_once;
 use super::index::Fetch;
 use super::{At, Findings, Index};
 use crate::trace::address;
-use crate::{Answered, Due, End, JobStep, Record, Seen};
+use crate::{Answered, Asked, Due, End, JobStep, Record, Seen};
 
 type Steps<'a> = [(At, &'a JobStep)];
 
@@ -40,16 +40,20 @@ fn done_is_stored(index: &Index, steps: &Steps, findings: &mut Findings) {
     let served = BTreeSet::from_iter(
         index.exchanges.iter().filter(|it| it.whole).filter_map(|it| Some(&it.reply?.body[..])),
     );
-    let mut saved = BTreeMap::new();
+    let (mut saved, mut files) = (BTreeMap::new(), BTreeMap::new());
     for &(at, step) in steps {
-        if let JobStep::Saved(Record { name, body, .. }) = step {
+        if let JobStep::Saved(Record { name, body, file, .. }) = step {
             saved.insert(name, body);
+            files.insert(file, name);
         }
-        for Record { name, body, .. } in records(step) {
+        for Record { name, body, file, .. } in records(step) {
             let Some(text) = body else { continue };
             let is_served = text.is_empty() || served.contains(text.as_bytes());
             if saved.get(name) != Some(&body) || !is_served {
                 findings.add(at, format!("{name} is called done, but its page is not stored"));
+            } else if let Some(other) = files.get(file).filter(|it| file.is_some() && **it != name)
+            {
+                findings.add(at, format!("{name} is called done, but its file has {other}"));
             }
         }
     }
@@ -87,19 +91,24 @@ fn one_record_each(run: &Steps, findings: &mut Findings) {
 
 /// Whenever they are read, the results have the list's rows in its order, and no item twice or out
 /// of turn. In the end each row has a record, and all its items unless one of its pages has failed.
+/// Only a scroll may skip items, and then it must fail.
 fn rows_follow_the_list(at: At, step: &JobStep, findings: &mut Findings) {
     let JobStep::Read { lines, rows, is_finished } = step else { return };
     if rows.len() > lines.len() || *is_finished && rows.len() < lines.len() {
         findings.add(at, format!("the results have {} rows of {}", rows.len(), lines.len()));
     }
     let mut met = BTreeSet::new();
-    for ((line, count), Answered { id, records, items }) in lines.iter().zip(rows) {
+    for (Asked { id: line, items: count, scrolls }, Answered { id, records, items }) in
+        lines.iter().zip(rows)
+    {
         let is_own = |record: &Record| record.name.starts_with(&format!("{id} "));
         let count = if met.insert(line) { *count } else { 0 };
         let is_whole = *is_finished && records.iter().all(|record| record.body.is_some());
+        let end = if *scrolls { count } else { count.min(items.len() as u32) };
+        let in_turn = items.is_sorted_by(|a, b| a < b) && items.iter().all(|item| *item < end);
         if id != line || !records.iter().all(is_own) || *is_finished && records.is_empty() {
             findings.add(at, format!("the row of {line} lacks its own record"));
-        } else if !items.iter().copied().eq((0..count).take(items.len())) {
+        } else if !in_turn {
             findings.add(at, format!("{id} has items twice or out of turn: {items:?}"));
         } else if is_whole && items.len() < count as usize {
             findings.add(at, format!("{id} has {} items of {count}", items.len()));

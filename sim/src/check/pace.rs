@@ -1,5 +1,5 @@
 //! Pace: a site never receives two requests less than its pause apart, and rates and concurrency
-//! limits hold at the moment of writing.
+//! limits hold at the moment of writing. A name with and without `www.` keeps one pause.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -14,26 +14,43 @@ pub fn check(index: &Index, findings: &mut Findings) {
     let known = Known::new(index);
     let with_pauses: Vec<_> =
         index.fetches.values().filter(|fetch| fetch.want.pause.is_some()).collect();
+    let delay = |exchange: &Exchange| match known.rules(exchange) {
+        Some((_, rules)) if index.obeys_robots(exchange) => rules.delay,
+        _ => Duration::ZERO,
+    };
     for (site, exchanges) in index.sites() {
         let terms = index.terms.of(site);
-        gaps(&exchanges, "the pause", |next| pause(index, &with_pauses, next), findings);
+        gaps(&exchanges, "the pause", |_, next| pause(index, &with_pauses, next), findings);
 
         // Hosts that share a budget do not share a robots.txt, so its delay binds one host.
         let mut hosts = BTreeMap::<_, Vec<_>>::new();
         for exchange in &exchanges {
             hosts.entry(host(&exchange.message.url)).or_default().push(*exchange);
         }
-        let delay = |next: &Exchange| match known.rules(next) {
-            Some((_, rules)) if index.obeys_robots(next) => rules.delay,
-            _ => Duration::ZERO,
-        };
-        hosts.values().for_each(|exchanges| gaps(exchanges, "Crawl-delay", delay, findings));
+        for exchanges in hosts.values() {
+            gaps(exchanges, "Crawl-delay", |_, next| delay(next), findings);
+        }
 
         findings.examined += terms.rates.len() * exchanges.len().saturating_sub(1);
         terms.rates.iter().for_each(|limit| rate(&exchanges, *limit, findings));
         let slots = index.terms.limiter.map_or(usize::MAX, |limit| limit.slots);
         in_flight(exchanges, terms.in_flight.min(slots), site, findings);
     }
+    let mut twins = BTreeMap::<_, Vec<_>>::new();
+    for exchange in &index.exchanges {
+        twins.entry((exchange.process, exchange.bare_name())).or_default().push(exchange);
+    }
+    let common = |earlier: &Exchange, next: &Exchange| {
+        if host(&earlier.message.url) == host(&next.message.url) {
+            return Duration::ZERO;
+        }
+        // Either may have been sent first, and a request's own pause may be shorter than its site's.
+        let own = |it: &Exchange| {
+            pause(index, &with_pauses, it).min(index.terms.of(it.site).pause).max(delay(it))
+        };
+        own(earlier).min(own(next))
+    };
+    twins.values().for_each(|exchanges| gaps(exchanges, "the common pause", common, findings));
     in_flight(&index.exchanges, index.terms.concurrency, "all sites", findings);
     if let Some(extra) = index.terms.max_requests.and_then(|most| index.exchanges.get(most)) {
         findings.add(extra.written, format!("{extra} is one more than the run may send"));
@@ -57,7 +74,7 @@ fn pause(index: &Index, with_pauses: &[&Fetch], exchange: &Exchange) -> Duration
 fn gaps(
     exchanges: &[&Exchange],
     name: &str,
-    least: impl Fn(&Exchange) -> Duration,
+    least: impl Fn(&Exchange, &Exchange) -> Duration,
     findings: &mut Findings,
 ) {
     // The promise's stated limit: the network may deliver a request after the sender has given it
@@ -68,7 +85,7 @@ fn gaps(
         .collect();
     arrivals.sort_by_key(|(at, _)| *at);
     for [(before, earlier), (at, next)] in arrivals.array_windows() {
-        let (gap, least) = (at.time - before.time, least(next));
+        let (gap, least) = (at.time - before.time, least(earlier, next));
         findings.examined += usize::from(!least.is_zero());
         if gap < least {
             findings.add(*at, format!("{next} came {gap:?} after {earlier}; {name} is {least:?}"));

@@ -27,7 +27,9 @@ pub fn check(index: &Index, findings: &mut Findings) {
             None => findings.add(at, format!("r{id} never finished")),
             // A hold from the bad times may outlast them; it names the time to come back.
             Some((true, (at, End::Failure { kind, .. })))
-                if kind != "deferred" && kind != "site_down" =>
+                if kind != "deferred"
+                    && kind != "site_down"
+                    && !(kind == "login" && is_shut_out(index, *id)) =>
             {
                 findings.add(*at, format!("r{id} failed as {kind}, with nothing in its way"));
             }
@@ -63,6 +65,13 @@ pub fn check(index: &Index, findings: &mut Findings) {
             turns(index, &exchanges, longest + index.terms.lateness, &excuses, findings);
         }
     }
+}
+
+/// Whether the site of a request has answered 401 to so many others that it may be left alone.
+fn is_shut_out(index: &Index, id: u64) -> bool {
+    let site = index.terms.site(host(&index.fetches[&id].want.url));
+    let refusals = index.exchanges.iter().filter(|it| it.site == site && it.status() == Some(401));
+    BTreeSet::from_iter(refusals.map(|it| it.message.request)).len() >= 5
 }
 
 /// A request ends by its deadline, or as soon after it as its process runs.
@@ -124,7 +133,8 @@ fn turns(
         let later = exchanges[place..].iter().filter(|later| is_well(later));
         if let Some(wanted) = later.filter_map(|later| first_of_fetch(later)).min() {
             let since = wanted.max(free_since).max(excuses.last_before(exchange.began));
-            let since = since.max(excuses.slot_before(exchange)).time;
+            let since = since.max(excuses.slot_before(exchange));
+            let since = since.max(excuses.twin_before(exchange)).time;
             // A request whose try never came to be written may still be backing off.
             let since = unseen.map_or(since, |end| since.max(end + index.terms.max_backoff));
             let waited = exchange.began.time.saturating_sub(since);
@@ -191,6 +201,8 @@ struct Excuses<'a> {
     common_failures: Vec<(At, Duration)>,
     /// When the caller's limiter gave each site a slot. Its gap runs from there, even if the guard then refuses the try.
     slots: BTreeMap<&'a str, Vec<At>>,
+    /// When each site's name with or without `www.` had a try, from its start to its end.
+    twins: BTreeMap<String, Vec<(At, At)>>,
 }
 
 impl<'a> Excuses<'a> {
@@ -202,7 +214,12 @@ impl<'a> Excuses<'a> {
             dial_failures: BTreeMap::new(),
             common_failures: Vec::new(),
             slots: BTreeMap::new(),
+            twins: BTreeMap::new(),
         };
+        for it in &index.exchanges {
+            let span = (it.began, it.ended.unwrap_or(it.written));
+            excuses.note_try(index, host(&it.message.url), span);
+        }
         let (mut dials, mut in_flight, mut sent) = (BTreeMap::new(), BTreeMap::new(), 0);
         let mut young = Young::default();
         let (mut paused, mut awaited) = (false, Vec::new());
@@ -247,6 +264,7 @@ impl<'a> Excuses<'a> {
                     let (name, failure) =
                         (name.trim_end_matches('.'), (began, at.time + LONGEST_DOUBT));
                     excuses.dial_failures.entry(index.terms.site(name)).or_default().push(failure);
+                    excuses.note_try(index, name, (began, at));
                     if !named.contains(name) {
                         excuses.common_failures.push(failure);
                     }
@@ -255,6 +273,18 @@ impl<'a> Excuses<'a> {
             }
         }
         excuses
+    }
+
+    fn note_try(&mut self, index: &Index, name: &str, span: (At, At)) {
+        let twin = name.strip_prefix("www.").map_or_else(|| format!("www.{name}"), str::to_owned);
+        self.twins.entry(index.terms.site(&twin).to_owned()).or_default().push(span);
+    }
+
+    /// When the twin's tries that began before `exchange` were over.
+    fn twin_before(&self, exchange: &Exchange) -> At {
+        let tries = self.twins.get(exchange.site).into_iter().flatten();
+        let ends = tries.filter(|(began, _)| *began < exchange.began).map(|(_, ended)| *ended);
+        ends.max().unwrap_or_default()
     }
 
     fn last_before(&self, at: At) -> At {

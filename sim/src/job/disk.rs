@@ -97,8 +97,8 @@ impl Disk {
 }
 
 fn decode(record: &[u8]) -> Record {
-    let (name, body, items) = serde_json::from_slice(record).expect("our own record");
-    Record { name, body, items }
+    let (name, body, items, file) = serde_json::from_slice(record).expect("our own record");
+    Record { name, body, items, file }
 }
 
 /// A block of the list is kept as a note.

@@ -6,12 +6,14 @@
 mod disk;
 mod sources;
 
+use std::collections::BTreeMap;
 use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-use politeness::run::{self, Run, Start, Task};
+use politeness::run::{self, Run, Saved, Start, Task};
 use politeness::{
     Answer, Config, Event, Failure, FailureKind, FlowControl, Moment, Report, RequestId, Ticket,
 };
@@ -62,6 +64,7 @@ struct Operator<I: Input> {
     process: Option<Process<I>>,
     /// The runs that have begun after the faults.
     calm_runs: u32,
+    is_edited: bool,
     next_time: Option<Duration>,
     is_done: bool,
 }
@@ -74,6 +77,8 @@ struct Process<I: Input> {
     /// What has been delivered, and how far that has got.
     delivery: Option<(Record, Saving)>,
     questions: Vec<(Ticket, u64)>,
+    /// The file of each request under way that names one.
+    files: BTreeMap<u64, PathBuf>,
 }
 
 enum Saving {
@@ -99,22 +104,27 @@ impl<I: Input> Operator<I> {
             ids: Arc::default(),
             process: None,
             calm_runs: 0,
+            is_edited: false,
             next_time: Some(Duration::ZERO),
             is_done: false,
         }
     }
 
     fn begin(&mut self, sim: &mut Simulation) -> Process<I> {
+        if sim.now >= self.job.edited_at {
+            self.is_edited |= self.input.edit();
+        }
         let mut options = run::Options::default();
         (options.ids, options.unasked) = (self.ids.clone(), self.job.unasked);
         options.retry_failed = self.job.retry_failed;
-        options.recorder = |label, _, _| encode(&Record::failed(sources::name(label)));
+        options.recorder =
+            |label, _, may_have_acted| encode(&sources::refusal(label, may_have_acted));
         let source = self.input.source(&self.config, sim.rng.u64(..));
         let mut run = Run::new(source, &self.config, options);
         run.keep_in(self.disk.open()).expect("it has not begun");
         self.calm_runs += u32::from(sim.now >= sim.weather.until);
         see(sim, JobStep::Began { due: self.job.due.clone(), results: self.disk.records() });
-        Process { run, offered: 0, delivery: None, questions: Vec::new() }
+        Process { run, offered: 0, delivery: None, questions: Vec::new(), files: BTreeMap::new() }
     }
 
     /// Ends a run that has `closed` its journal and said whether work is left, or has died.
@@ -128,8 +138,7 @@ impl<I: Input> Operator<I> {
                 self.disk.lose_power(&mut sim.rng);
             }
         }
-        if let Work::List(listing) = &self.job.work {
-            let lines = listing.lines.iter().map(|line| (line.id.clone(), line.items)).collect();
+        if let Some(lines) = self.input.lines() {
             see(
                 sim,
                 JobStep::Read { lines, rows: self.disk.rows(), is_finished: closed == Some(false) },
@@ -174,7 +183,9 @@ impl<I: Input> Operator<I> {
 impl<I: Input> Process<I> {
     fn poll(&mut self, sim: &mut Simulation) -> io::Result<Step> {
         Ok(Step::Wish(match self.run.poll(Moment::after(sim.now))? {
-            Task::Start(Start { id: RequestId(id), request, .. }) => {
+            Task::Start(Start { id: RequestId(id), request, path, .. }) => {
+                let path = path.map(|it| Path::new(it.file_name().expect("a file")).to_owned());
+                self.files.extend(path.map(|path| (id, path)));
                 Wish::HandIn(Submission::of(id, request).into())
             }
             Task::Door(Event::Flow(_, control)) => Wish::Flow(control),
@@ -188,7 +199,7 @@ impl<I: Input> Process<I> {
                 return Ok(Step::GoOn);
             }
             Task::Refused(refused) => {
-                let record = Record::failed(sources::name(&refused.label));
+                let record = sources::refusal(&refused.label, refused.may_have_acted);
                 see(sim, JobStep::Reported(record));
                 return Ok(Step::GoOn);
             }
@@ -220,7 +231,11 @@ impl<I: Input> Operate for Operator<I> {
                 }
                 Ok(Step::Done) => {
                     let work_is_left = process.run.close().ok().map(|summary| {
-                        let waiting = summary.job.map_or(0, |job| job.waiting);
+                        // What has left the list may wait for ever.
+                        let waiting = match summary.job {
+                            Some(job) if !self.is_edited => job.waiting,
+                            _ => summary.put_off + summary.may_pass,
+                        };
                         summary.stop.is_some() || summary.left + waiting > 0
                     });
                     return Some(self.end(sim, work_is_left));
@@ -237,7 +252,15 @@ impl<I: Input> Operate for Operator<I> {
         if let Report::Ask(RequestId(id), ticket, _) = report {
             process.questions.push((ticket, id));
         }
-        let heard = process.run.handle(Moment::after(sim.now), run::Event::Report(report));
+        let event = match report {
+            Report::Finished(id, outcome) if let Some(path) = process.files.remove(&id.0) => {
+                let mut saved = Saved::default();
+                saved.path = Some(path);
+                run::Event::Finished(id, outcome, saved)
+            }
+            report => run::Event::Report(report),
+        };
+        let heard = process.run.handle(Moment::after(sim.now), event);
         heard.expect("a report waits for the next poll");
         self.next_time = Some(sim.now);
     }
@@ -259,8 +282,8 @@ fn save(sim: &mut Simulation, record: Record) -> (Record, Saving) {
     (record, Saving::Over(None))
 }
 
-fn encode(Record { name, body, items }: &Record) -> Vec<u8> {
-    serde_json::json!([name, body, items]).to_string().into_bytes()
+fn encode(Record { name, body, items, file }: &Record) -> Vec<u8> {
+    serde_json::json!([name, body, items, file]).to_string().into_bytes()
 }
 
 fn see(sim: &mut Simulation, step: JobStep) {

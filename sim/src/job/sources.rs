@@ -7,8 +7,8 @@ use politeness::run::{
 };
 use politeness::{Config, Failure, FailureKind, Outcome, site_name};
 
-use crate::Record;
 use crate::world::{Line, Listing, Tour};
+use crate::{Asked, Record};
 
 /// The work of a job, as its command names it.
 pub trait Input {
@@ -20,6 +20,16 @@ pub trait Input {
     fn entry(&self, number: usize) -> Option<Event<'_, Self::Source>>;
 
     fn record(label: &Label, ended: &<Self::Source as Source>::Ended) -> Record;
+
+    /// Has the user make the edit that is still to come, and says whether there was one.
+    fn edit(&mut self) -> bool {
+        false
+    }
+
+    /// Its lines, if it is a list.
+    fn lines(&self) -> Option<Vec<Asked>> {
+        None
+    }
 }
 
 /// An entry is the id of its line, in decimal.
@@ -32,7 +42,11 @@ impl Reader for Lines {
         let line = self.0.iter().find(|line| line.id.as_bytes() == entry)?;
         let label = label(line);
         Some(match line.request.clone() {
-            Some(request) => Ok(Wanted::new(request, label, ())),
+            Some(request) => {
+                let mut wanted = Wanted::new(request, label, ());
+                wanted.path.clone_from(&line.path);
+                Ok(wanted)
+            }
             None => Err((label, no_request()).into()),
         })
     }
@@ -62,7 +76,21 @@ impl Input for Listing {
     fn record(label: &Label, ended: &Fetched) -> Record {
         let items =
             ended.items.iter().flat_map(Items::iter).map(|item| item.parse().expect("a number"));
-        Record { items: items.collect(), ..record(name(label), &ended.outcome) }
+        let name = match ended.page {
+            Some(page) if is_scroll(label) => format!("{} page {page}", name(label)),
+            _ => name(label),
+        };
+        let file = ended.saved.path.clone();
+        Record { items: items.collect(), file, ..record(name, &ended.outcome) }
+    }
+
+    fn edit(&mut self) -> bool {
+        self.edited.take().map(|edited| self.lines = edited).is_some()
+    }
+
+    fn lines(&self) -> Option<Vec<Asked>> {
+        let asked = |it: &Line| Asked { id: it.id.clone(), items: it.items, scrolls: it.scrolls };
+        Some(self.lines.iter().map(asked).collect())
     }
 }
 
@@ -82,10 +110,22 @@ impl Input for Tour {
     }
 }
 
+/// The record of what has no outcome. A scroll's lost page has the same label as its broken end.
+pub fn refusal(label: &Label, may_have_acted: bool) -> Record {
+    let mark = if may_have_acted && is_scroll(label) { " in doubt" } else { "" };
+    Record::failed(name(label) + mark)
+}
+
 /// What the record of a line, or of one of its pages, is called.
-pub fn name(label: &Label) -> String {
+fn name(label: &Label) -> String {
     let Id::Json(id) = &label.id else { return label.url.clone() };
-    format!("{id} {}", label.url)
+    // A scroll's cursor is the server's choice.
+    let url = label.url.split_once('=').filter(|_| is_scroll(label)).map_or(&*label.url, |it| it.0);
+    format!("{id} {url}")
+}
+
+fn is_scroll(label: &Label) -> bool {
+    label.url.contains("/scroll/")
 }
 
 fn label(line: &Line) -> Label {

@@ -1,5 +1,7 @@
-//! Worlds in which a job gathers the items of APIs that are paged by a cursor, a number or an offset.
+//! Worlds in which a job gathers the items of APIs that are paged by a cursor, a number or an offset,
+//! or that scroll.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -17,12 +19,43 @@ impl World {
     pub fn harvest(seed: u64) -> Self {
         Self::with_job(seed, |rng, _| harvest(rng))
     }
+
+    /// A job whose lines are scrolls, which have one cursor for all their pages.
+    pub fn scrolls(seed: u64) -> Self {
+        Self::scrolls_of(seed, 1..=30)
+    }
+
+    /// The same, where each has so many `items`.
+    pub fn scrolls_of(seed: u64, items: RangeInclusive<u32>) -> Self {
+        Self::with_job(seed, |rng, _| scrolls(rng, items))
+    }
+}
+
+fn cursor() -> NextPage {
+    NextPage::Cursor { pointer: "/next".into(), param: "after".into() }
+}
+
+fn scrolls(rng: &mut Rng, items: RangeInclusive<u32>) -> (Work, Vec<Due>) {
+    let (mut lines, mut due) = (Vec::new(), Vec::new());
+    for number in 0..rng.u32(2..7) {
+        let (id, items) = (number.to_string(), rng.u32(items.clone()));
+        let api = format!("http://{}/scroll/{items}/{number}", pick(rng, &HOSTS));
+        // How many pages come depends on what is lost, so only their items are demanded.
+        let later = 2..=items.div_ceil(ITEMS_A_PAGE) + 1;
+        due.extend(later.map(|page| Due::optional(format!("{id} {api}?after page {page}"))));
+        due.push(Due::optional(format!("{id} {api} page 3")));
+        due.push(Due { name: format!("{id} {api} page 1"), after: None });
+        let mut request = Request::get(&api).expect("a valid URL");
+        request.method = pick(rng, &[Method::GET, Method::POST]);
+        Arc::make_mut(request.settings.get_or_insert_default()).idempotent = Some(true);
+        lines.push(Line { id, request: Some(request), items, scrolls: true, path: None });
+    }
+    (Work::List(Listing { lines, paging: Some(cursor().items("/items")), edited: None }), due)
 }
 
 fn harvest(rng: &mut Rng) -> (Work, Vec<Due>) {
-    let cursor = NextPage::Cursor { pointer: "/next".into(), param: "after".into() };
     let counts = [("page", NextPage::Number("page".into())), ("at", NextPage::Offset("at".into()))];
-    let (param, next) = if one_in(rng, 3) { ("after", cursor) } else { pick(rng, &counts) };
+    let (param, next) = if one_in(rng, 3) { ("after", cursor()) } else { pick(rng, &counts) };
     let (mut lines, mut due) = (Vec::<Line>::new(), Vec::new());
     for number in 0..rng.u32(2..7) {
         if !lines.is_empty() && one_in(rng, 4) {
@@ -49,7 +82,7 @@ fn harvest(rng: &mut Rng) -> (Work, Vec<Due>) {
         let mut request = Request::get(&query(0)).expect("a valid URL");
         request.method = pick(rng, &[Method::GET, Method::POST]);
         Arc::make_mut(request.settings.get_or_insert_default()).idempotent = Some(!one_in(rng, 4));
-        lines.push(Line { id, request: Some(request), items });
+        lines.push(Line { id, request: Some(request), items, ..Line::default() });
     }
-    (Work::List(Listing { lines, paging: Some(next.items("/items")) }), due)
+    (Work::List(Listing { lines, paging: Some(next.items("/items")), edited: None }), due)
 }

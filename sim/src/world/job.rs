@@ -1,6 +1,7 @@
 //! Worlds in which a command with a job is given again and again: a list, a paged API, its items or a crawl.
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,6 +33,8 @@ pub struct Job {
     pub retry_failed: bool,
     /// How slow its input is: a run takes about so many steps for each entry that comes.
     pub steps_an_entry: u32,
+    /// From when runs get the [edited](Listing::edited) list.
+    pub edited_at: Duration,
 }
 
 /// What a job fetches.
@@ -50,10 +53,12 @@ pub struct Listing {
     pub lines: Vec<Line>,
     /// How their pages are followed, if they are.
     pub paging: Option<Paging>,
+    /// What the user makes of the lines between two runs, if anything. Each keeps its id.
+    pub edited: Option<Vec<Line>>,
 }
 
 /// An entry of a list.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Line {
     /// Its own id. Its records are named by that, a space and their URL.
     pub id: String,
@@ -61,17 +66,34 @@ pub struct Line {
     pub request: Option<Request>,
     /// How many items its pages have.
     pub items: u32,
+    /// Whether they are those of a scroll.
+    pub scrolls: bool,
+    /// The file that it names for its body.
+    pub path: Option<PathBuf>,
 }
 
 impl World {
     /// A job of any kind.
     pub fn job(seed: u64) -> Self {
-        [Self::list, Self::paged_list, Self::crawl, Self::harvest][(seed % 4) as usize](seed)
+        let kinds = [
+            Self::list,
+            Self::paged_list,
+            Self::crawl,
+            Self::harvest,
+            Self::scrolls,
+            Self::edited_list,
+        ];
+        kinds[(seed % kinds.len() as u64) as usize](seed)
     }
 
     /// A job of GETs and POSTs, with repeats, redirects, failures and lines that are no request.
     pub fn list(seed: u64) -> Self {
         Self::with_job(seed, |rng, _| listing(rng, None))
+    }
+
+    /// A job whose lines name files, and whose user gives some of those to other URLs between two runs.
+    pub fn edited_list(seed: u64) -> Self {
+        Self::with_job(seed, |rng, _| edited_listing(rng))
     }
 
     /// A job whose lines are the first pages of paged APIs.
@@ -107,6 +129,7 @@ impl World {
             retry_failed: rng.bool(),
             unasked: pick(rng, &[1, 3, 512]),
             steps_an_entry: pick(rng, &[1, 2, 8]),
+            edited_at: weather.until / (1 + (seed % 5) as u32),
             work,
             due,
         };
@@ -138,7 +161,7 @@ fn listing(rng: &mut Rng, kind: Option<(&str, NextPage)>) -> (Work, Vec<Due>) {
             continue;
         } else if one_in(rng, 8) {
             due.push(Due { name: format!("{id} "), after: None });
-            lines.push(Line { id, request: None, items: 0 });
+            lines.push(Line { id, ..Line::default() });
             continue;
         }
         let url = match &kind {
@@ -156,9 +179,33 @@ fn listing(rng: &mut Rng, kind: Option<(&str, NextPage)>) -> (Work, Vec<Due>) {
         if request.method == Method::POST && one_in(rng, 4) {
             Arc::make_mut(request.settings.get_or_insert_default()).idempotent = Some(true);
         }
-        lines.push(Line { id, request: Some(request), items: 0 });
+        lines.push(Line { id, request: Some(request), ..Line::default() });
     }
-    (Work::List(Listing { lines, paging: kind.map(|(_, next)| next.into()) }), due)
+    (Work::List(Listing { lines, paging: kind.map(|(_, next)| next.into()), edited: None }), due)
+}
+
+fn edited_listing(rng: &mut Rng) -> (Work, Vec<Due>) {
+    let (count, mut due) = (rng.u32(6..20), Vec::new());
+    let line = |rng: &mut Rng, id: u32, number: u32| {
+        let url = page(rng, number);
+        let file = if one_in(rng, 6) { rng.u32(..count) } else { id };
+        let line = Line {
+            id: id.to_string(),
+            request: Some(Request::get(&url).expect("a valid URL")),
+            path: Some(format!("{}{file}", pick(rng, &["", "./"])).into()),
+            ..Line::default()
+        };
+        (line, format!("{id} {url}"))
+    };
+    let (mut lines, mut edited) = (Vec::new(), Vec::new());
+    for id in 0..count {
+        let first = line(rng, id, id);
+        let (last, name) = if rng.bool() { line(rng, id, count + id) } else { first.clone() };
+        due.extend([Due::optional(first.1), Due { name, after: None }]);
+        lines.push(first.0);
+        edited.push(last);
+    }
+    (Work::List(Listing { lines, paging: None, edited: Some(edited) }), due)
 }
 
 fn page(rng: &mut Rng, number: u32) -> String {

@@ -115,6 +115,17 @@ impl World {
         let world = Self { seed, web, scripts: vec![script], terms, weather, limit };
         if one_in(rng, 4) { world.signed() } else { world }
     }
+
+    /// A [generated](Self::generate) world that has one name with and without `www.`.
+    pub fn twins(seed: u64) -> Self {
+        let rng = &mut Rng::with_seed(seed);
+        loop {
+            let world = Self::generate(rng.u64(..));
+            if ["a.test", "www.a.test"].iter().all(|name| world.web.sites.contains_key(*name)) {
+                return world;
+            }
+        }
+    }
 }
 
 /// One of `choices`, which must not be empty.

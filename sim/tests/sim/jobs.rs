@@ -164,6 +164,32 @@ fn most_harvests_that_crash_get_all_their_items() {
     assert!(crashed >= 15 && 2 * whole > crashed, "{whole} of {crashed}");
 }
 
+/// Only a short scroll can be at its end after one lost answer.
+#[test]
+fn a_scroll_has_all_its_items_or_fails() {
+    let short = |seed| World::scrolls_of(seed, 1..=6);
+    assert_eq!(sweep(0..150, short, direct::run).failures, BTreeMap::new());
+    // The checker excuses a row of which a page has failed.
+    let is_whole = |seed: &u64| {
+        let mut trace = direct::run(&World::scrolls(*seed)).trace;
+        results(&mut trace).iter().all(|record| record.body.is_some())
+    };
+    assert!((5..40).contains(&(0..40).filter(is_whole).count()));
+}
+
+#[test]
+fn a_saved_file_stays_its_requests_when_the_list_is_edited() {
+    assert_eq!(sweep(0..60, World::edited_list, direct::run).failures, BTreeMap::new());
+    catches("but its file has", World::edited_list, |trace| {
+        for step in steps(trace) {
+            if let JobStep::Saved(record) | JobStep::Reported(record) = step {
+                record.file = Some("one".into());
+            }
+        }
+        results(trace).iter_mut().for_each(|record| record.file = Some("one".into()));
+    });
+}
+
 #[test]
 fn job_catches_rows_and_items_that_are_lost_or_doubled() {
     let catches =

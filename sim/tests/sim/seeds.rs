@@ -30,6 +30,13 @@ fn the_promises_hold_for_the_door_alone() {
 }
 
 #[test]
+fn the_promises_hold_for_a_name_with_and_without_www() {
+    let failures = sweep(0..300, World::twins, direct::run).failures;
+    let command = "cargo run -p politeness-sim -- --seed N --direct --twins";
+    assert_eq!(failures, BTreeMap::new(), "{command}");
+}
+
+#[test]
 fn the_promises_hold_for_fetchers_that_share_a_store() {
     let sweep = sweep(0..150, World::crowd, net::run);
     assert_eq!(sweep.failures, BTreeMap::new(), "cargo run -p politeness-sim -- --seed N --shared");
