@@ -64,13 +64,14 @@ pub fn count(text: &str) -> Parsed<NonZeroU32> {
     text.trim().parse().map_err(|_| format!("give a whole number from 1 to {}", u32::MAX))
 }
 
-/// A number of requests in flight.
-pub fn parameter(text: &str) -> Result<String, String> {
+/// The name of one parameter of a URL.
+pub fn parameter(text: &str) -> Parsed<String> {
     let name =
         Some(text.trim()).filter(|name| !name.is_empty() && !name.contains(['=', '&', '?', ',']));
     name.map(str::to_owned).ok_or("give one parameter's name alone, such as k for ?k=1".into())
 }
 
+/// A number of requests in flight.
 pub fn slots(text: &str) -> Parsed<NonZeroUsize> {
     count(text).map(|count| count.try_into().unwrap_or(NonZeroUsize::MAX))
 }
@@ -117,7 +118,7 @@ pub fn statuses(text: &str) -> Parsed<Arc<[StatusCode]>> {
     Ok(ranges.into_iter().flatten().filter_map(|code| StatusCode::from_u16(code).ok()).collect())
 }
 
-pub fn agent_form(text: &str) -> Result<AgentForm, String> {
+pub fn agent_form(text: &str) -> Parsed<AgentForm> {
     match text.trim().to_ascii_lowercase().as_str() {
         "dictionary" => Ok(AgentForm::Dictionary),
         "string" => Ok(AgentForm::String),
@@ -225,7 +226,7 @@ pub fn shared(text: &str) -> Result<super::Shared, &'static str> {
 }
 
 /// A job's folder, or its URL in Redis.
-pub fn job(text: &str) -> Result<super::JobPlace, String> {
+pub fn job(text: &str) -> Parsed<super::JobPlace> {
     if !text.contains("://") {
         return Ok(super::JobPlace::Folder(text.into()));
     }

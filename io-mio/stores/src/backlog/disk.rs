@@ -165,7 +165,7 @@ impl Disk {
 
     fn explain(&self, error: &io::Error) -> io::Error {
         let message = format!(
-            "cannot keep waiting requests in a temporary file in {}: {error}",
+            "cannot keep waiting URLs in {}: {error}; check the disk, or set TMPDIR elsewhere",
             self.folder.display()
         );
         io::Error::new(error.kind(), message)

@@ -1,7 +1,7 @@
 //! A backlog as the journal of a run that has no job.
 
+use std::io;
 use std::sync::Arc;
-use std::{env, io};
 
 use politeness::run::{Item, Journal};
 
@@ -12,15 +12,15 @@ const MAX_ITEMS: u64 = 20_000_000;
 
 impl Journal for Backlog {
     fn offer(&mut self, site: &str, item: &Item) -> io::Result<()> {
-        self.push(site, &item.bytes).map_err(fault)
+        self.push(site, &item.bytes)
     }
 
     fn next_site(&mut self) -> io::Result<Option<Arc<str>>> {
-        Ok(self.next_ready().map_err(fault)?.map(Arc::from))
+        Ok(self.next_ready()?.map(Arc::from))
     }
 
     fn take(&mut self, site: &str, item: &mut Item) -> io::Result<bool> {
-        self.pop(site, &mut item.bytes).map_err(fault)
+        self.pop(site, &mut item.bytes)
     }
 
     fn waiting(&self, site: Option<&str>) -> u64 {
@@ -30,11 +30,4 @@ impl Journal for Backlog {
     fn is_full(&self) -> bool {
         self.total() >= MAX_ITEMS
     }
-}
-
-fn fault(error: io::Error) -> io::Error {
-    let folder = env::temp_dir();
-    io::Error::other(format!(
-        "cannot keep waiting URLs in {folder:?}: {error}; set TMPDIR elsewhere"
-    ))
 }

@@ -128,24 +128,6 @@ impl Backlog {
         self.total
     }
 
-    /// Hands every item to `each` with its site, in each site's order, and leaves the backlog empty.
-    #[cfg(test)]
-    fn drain(&mut self, mut each: impl FnMut(&str, &[u8])) -> io::Result<()> {
-        let mut item = Vec::new();
-        let mut queued: Vec<_> = self.by_name.iter().copied().collect();
-        queued.sort_unstable();
-        let mut queued = queued.into_iter();
-        while let Some(id) =
-            queued.next().map_or_else(|| self.next_ready_id(), |id| Ok(Some(id)))?
-        {
-            let site = self.sites[id as usize].name.clone();
-            while self.pop(&site, &mut item)? {
-                each(&site, &item);
-            }
-        }
-        Ok(())
-    }
-
     fn next_ready_id(&mut self) -> io::Result<Option<QueueId>> {
         let mut item = Vec::new();
         loop {

@@ -6,6 +6,25 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 
+impl Backlog {
+    /// Hands every item to `each` with its site, in each site's order, and leaves the backlog empty.
+    fn drain(&mut self, mut each: impl FnMut(&str, &[u8])) -> io::Result<()> {
+        let mut item = Vec::new();
+        let mut queued: Vec<_> = self.by_name.iter().copied().collect();
+        queued.sort_unstable();
+        let mut queued = queued.into_iter();
+        while let Some(id) =
+            queued.next().map_or_else(|| self.next_ready_id(), |id| Ok(Some(id)))?
+        {
+            let site = self.sites[id as usize].name.clone();
+            while self.pop(&site, &mut item)? {
+                each(&site, &item);
+            }
+        }
+        Ok(())
+    }
+}
+
 #[test]
 fn the_file_is_reused_and_given_back() {
     let mut backlog = Backlog::with_limits(temp_dir(), 8 << 10, 10);
