@@ -30,6 +30,7 @@ mod read;
 mod redirect;
 mod replay;
 mod scope;
+mod seen;
 mod shapes;
 mod split;
 mod steps;

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use super::seen::MemorySeen;
 use super::{Key, Note, Role, Skip};
 use crate::Reach;
-use crate::hash::{Map, map};
 
 /// A URL that waits to be fetched.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -109,7 +109,7 @@ impl Stores {
     pub fn in_memory(seed: u64) -> Self {
         Self {
             queue: Box::new(MemoryQueue::default()),
-            seen: Box::new(MemorySeen((0..SHARDS).map(|_| map(seed)).collect())),
+            seen: Box::new(MemorySeen::new(seed)),
             contents: Box::new(BTreeMap::new()),
             notes: None,
             earlier: None,
@@ -142,22 +142,6 @@ impl Queue for MemoryQueue {
             self.0.remove(site);
         }
         Ok(entry)
-    }
-}
-
-/// Small tables grow one at a time, so there are never two copies of the whole.
-const SHARDS: u64 = 64;
-
-struct MemorySeen(Box<[Map<Key, Mark>]>);
-
-impl Seen for MemorySeen {
-    fn get(&mut self, key: Key) -> io::Result<Option<Mark>> {
-        Ok(self.0[(key.0 % SHARDS) as usize].get(&key).copied())
-    }
-
-    fn set(&mut self, key: Key, mark: Mark) -> io::Result<()> {
-        self.0[(key.0 % SHARDS) as usize].insert(key, mark);
-        Ok(())
     }
 }
 

@@ -18,6 +18,7 @@
 //! after all.
 
 mod gist;
+mod prints;
 mod shape;
 mod words;
 mod worth;
@@ -29,9 +30,10 @@ use url::Url;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use self::gist::mix;
+use self::prints::Prints;
 use self::shape::{Shape, is_view_of};
 use self::words::Address;
-use self::worth::{Counters, Prints, Recent};
+use self::worth::{Counters, Recent};
 pub(super) use self::worth::{Learnt, Reading, Worth};
 use super::{Entry, Key};
 use crate::hash::{Map, Seeded, map};

@@ -9,11 +9,11 @@ use url::Url;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::gist::{Gist, mix};
+use super::prints::Claim;
 use super::shape::is_view_of;
 use super::words::Address;
 use super::{Lead, Record, Shapes, Site, Trial};
 use crate::crawl::{Entry, Page, Role};
-use crate::hash::{Map, map};
 use crate::text::MediaType;
 use crate::{Response, site_name};
 
@@ -36,8 +36,6 @@ const RECENT: usize = 64;
 const MAX_FORMS: usize = 64;
 /// The most prints of one page that a later run is told.
 const MAX_LEARNT: usize = 1000;
-/// The prints that are remembered at least. With a hash table's load of 7/8, they fit 2^20 buckets.
-const GENERATION: usize = 900_000;
 
 /// What a page has brought.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,16 +71,6 @@ impl Worth {
     }
 }
 
-/// What becomes of the prints of a page.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Claim {
-    Whole,
-    /// The page is `noindex`, so they stay new for any page that is not.
-    Weak,
-    /// They are left for the page that it copies.
-    None,
-}
-
 /// A response that has been read.
 #[derive(Clone, Copy)]
 pub(in crate::crawl) struct Reading<'a> {
@@ -99,38 +87,6 @@ pub(in crate::crawl) struct Learnt {
     /// The forms that it has once, if it was the first of its shape.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     forms: Option<Vec<u64>>,
-}
-
-/// The latest prints of all sites. One that keeps coming is never forgotten.
-pub(super) struct Prints {
-    new: Map<u64, ()>,
-    old: Map<u64, ()>,
-}
-
-impl Prints {
-    pub fn new(seed: u64) -> Self {
-        Self { new: map(seed), old: map(seed) }
-    }
-
-    /// Whether `print` is new to a page of `site` that has this `claim` to it.
-    fn claim(&mut self, site: u64, print: u64, claim: Claim) -> bool {
-        if claim == Claim::Whole {
-            return self.is_new(site, print);
-        }
-        let whole = mix(site, print);
-        let is_unclaimed = !self.new.contains_key(&whole) && !self.old.contains_key(&whole);
-        is_unclaimed && (claim == Claim::None || self.is_new(!site, print))
-    }
-
-    /// Whether `print` is new on `site`. It is not afterwards.
-    pub fn is_new(&mut self, site: u64, print: u64) -> bool {
-        let print = mix(site, print);
-        if self.new.len() >= GENERATION {
-            std::mem::swap(&mut self.new, &mut self.old);
-            self.new.clear();
-        }
-        self.new.insert(print, ()).is_none() && !self.old.contains_key(&print)
-    }
 }
 
 /// The lines whose figures change on pages of every shape, as those of a visitors' counter do.
