@@ -35,6 +35,16 @@ pub enum Role {
     Trimming,
 }
 
+/// Whether a request with these headers is needless, whatever role the browser gives it: it is for
+/// an image, an endless stream, a service worker or a later page.
+pub fn is_needless<'a>(header: impl Fn(&str) -> Option<&'a str>) -> bool {
+    let accept = header("accept").unwrap_or_default();
+    accept.starts_with("image/")
+        || accept == "text/event-stream"
+        || header("service-worker").is_some()
+        || header("sec-purpose").is_some()
+}
+
 /// A document in one of the tab's frames.
 #[derive(Clone, Debug)]
 struct Frame {

@@ -7,7 +7,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
-use politeness::render::{Role, Subrequest};
+use politeness::render::{Role, Subrequest, is_needless};
 use politeness::{Failure, FailureKind, Request, Response, parse_header, parse_url};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -58,35 +58,31 @@ impl Paused {
         matches!(self.kind(), "XHR" | "Fetch")
     }
 
-    pub fn subrequest(&self) -> Subrequest<'_> {
-        let role = match self.kind() {
-            "Document" => Role::Document,
+    /// Images, fonts, media and the like have none.
+    fn role(&self) -> Option<Role> {
+        match self.kind() {
+            "Document" => Some(Role::Document),
             // `Other` is a worker's script.
-            "XHR" | "Fetch" | "Script" | "Preflight" | "Other" => Role::Content,
-            _ => Role::Trimming,
-        };
+            "XHR" | "Fetch" | "Script" | "Preflight" | "Other" => Some(Role::Content),
+            "Stylesheet" => Some(Role::Trimming),
+            _ => None,
+        }
+    }
+
+    pub fn subrequest(&self) -> Subrequest<'_> {
+        let role = self.role().unwrap_or(Role::Trimming);
         let redirected_from = self.redirected_request_id.as_deref();
         Subrequest { id: &self.request_id, frame: &self.frame_id, redirected_from, role }
     }
 
-    /// Whether one answer serves every page that asks the same. `Other` is a worker's script.
+    /// Whether one answer serves every page that asks the same.
     pub fn is_shared(&self) -> bool {
-        self.request.method == "GET"
-            && matches!(&*self.resource_type, "Script" | "Stylesheet" | "Other")
+        self.request.method == "GET" && matches!(self.kind(), "Script" | "Stylesheet" | "Other")
     }
 
     /// Whether the page's content can do without it.
     pub fn is_skipped(&self) -> bool {
-        let needed = matches!(
-            &*self.resource_type,
-            "Document" | "Script" | "Stylesheet" | "XHR" | "Fetch" | "Preflight" | "Other"
-        );
-        let accept = self.header("accept").unwrap_or_default();
-        !needed
-            || accept.starts_with("image/")
-            || accept == "text/event-stream"
-            || self.header("service-worker").is_some()
-            || self.header("sec-purpose").is_some()
+        self.role().is_none() || is_needless(|name| self.header(name))
     }
 
     pub fn fingerprint(&self) -> u64 {
