@@ -20,7 +20,7 @@ use politeness::{Exchange, Head, Redacted, Secrets, Source};
 
 pub use self::durable::Syncer;
 pub use self::read::{Capture, captures};
-use self::record::{Members, Record, digest, new_id};
+use self::record::{Field, Members, Record, digest, new_id};
 use self::revisit::Originals;
 
 const FIELDS: &str = "application/warc-fields";
@@ -133,6 +133,13 @@ impl Warc {
         Ok(())
     }
 
+    /// The fields that each record of an exchange has, and then its `own`.
+    fn about<'a>(&'a self, url: &'a Redacted, own: &[Field<'a>]) -> Vec<Field<'a>> {
+        let common =
+            [("WARC-Target-URI", Some(url.as_str())), ("WARC-Warcinfo-ID", Some(&self.info))];
+        [&common, own].concat()
+    }
+
     /// Returns the digest of the payload.
     fn response(
         &self,
@@ -149,15 +156,16 @@ impl Warc {
             id,
             time: *time,
             content_type: RESPONSE,
-            fields: &[
-                ("WARC-Target-URI", Some(url.as_str())),
-                ("WARC-Warcinfo-ID", Some(&self.info)),
-                ("WARC-Payload-Digest", Some(&digest)),
-                ("WARC-IP-Address", peer.as_deref()),
-                protocol(head),
-                ("WARC-Truncated", truncated.then_some("length")),
-                ("Polite-Insecure", exchange.request.insecure.then_some("true")),
-            ],
+            fields: &self.about(
+                url,
+                &[
+                    ("WARC-Payload-Digest", Some(&digest)),
+                    ("WARC-IP-Address", peer.as_deref()),
+                    protocol(head),
+                    ("WARC-Truncated", truncated.then_some("length")),
+                    ("Polite-Insecure", exchange.request.insecure.then_some("true")),
+                ],
+            ),
             head: &message::response(
                 &self.secrets,
                 head.status,
@@ -185,13 +193,14 @@ impl Warc {
             id: &new_id(),
             time: *time,
             content_type: "application/http;msgtype=request",
-            fields: &[
-                ("WARC-Target-URI", Some(url.as_str())),
-                ("WARC-Warcinfo-ID", Some(&self.info)),
-                ("WARC-Concurrent-To", Some(answer)),
-                protocol(head),
-                ("WARC-Truncated", has_body.then_some("unspecified")),
-            ],
+            fields: &self.about(
+                url,
+                &[
+                    ("WARC-Concurrent-To", Some(answer)),
+                    protocol(head),
+                    ("WARC-Truncated", has_body.then_some("unspecified")),
+                ],
+            ),
             head: &message::request(&self.secrets, request),
             payload: b"",
         }
@@ -200,6 +209,6 @@ impl Warc {
 }
 
 /// Readers know only the syntax of HTTP/1.1, so a record keeps that, and this field tells the truth.
-fn protocol(head: &Head) -> (&'static str, Option<&'static str>) {
+fn protocol(head: &Head) -> Field<'static> {
     ("WARC-Protocol", (head.version == Version::HTTP_2).then_some("h2"))
 }

@@ -4,19 +4,21 @@ use std::io;
 use std::time::SystemTime;
 
 use data_encoding::BASE32;
-
 use politeness::log;
 use sha1::{Digest, Sha1};
 use uuid::Uuid;
 
 use super::packer::Packer;
 
+/// One without a value is left out.
+pub(super) type Field<'a> = (&'static str, Option<&'a str>);
+
 pub(super) struct Record<'a> {
     pub kind: &'static str,
     pub id: &'a str,
     pub time: SystemTime,
     pub content_type: &'static str,
-    pub fields: &'a [(&'static str, Option<&'a str>)],
+    pub fields: &'a [Field<'a>],
     pub head: &'a [u8],
     pub payload: &'a [u8],
 }

@@ -62,10 +62,6 @@ impl Warc {
             original = Some(Original { id, date: log::timestamp(page.time).to_string(), digest });
         }
         let (time, peer) = (exchange.time, exchange.head.peer.map(|peer| peer.to_string()));
-        let common = [
-            ("WARC-Target-URI", Some(url.as_str())),
-            ("WARC-Warcinfo-ID", Some(self.info.as_str())),
-        ];
         // pywb would replay a 304 in the revisit's block as a 304, with no page. So the block is
         // empty, and the answer's headers have a record of their own.
         Record {
@@ -73,7 +69,7 @@ impl Warc {
             id: &new_id(),
             time,
             content_type: FIELDS,
-            fields: &[&common[..], &[("WARC-Concurrent-To", Some(id))]].concat(),
+            fields: &self.about(url, &[("WARC-Concurrent-To", Some(id))]),
             head: &message::fields(&self.secrets, &exchange.head.headers),
             payload: b"",
         }
@@ -87,7 +83,7 @@ impl Warc {
             ("WARC-Refers-To-Date", original.as_ref().map(|original| &*original.date)),
             ("WARC-Payload-Digest", original.as_ref().map(|original| &*original.digest)),
         ];
-        let fields = &[&common[..], &refers].concat();
+        let fields = &self.about(url, &refers);
         Record {
             kind: "revisit",
             id,
