@@ -14,12 +14,12 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-use crate::{Client, Interrupt};
 use politeness::forecast::Estimate;
 
 use self::view::View;
 use crate::command::options::Options;
 use crate::command::{console, os};
+use crate::{Client, Interrupt};
 
 const FRAME: Duration = Duration::from_millis(250);
 /// The time to the first plain line. It doubles, up to the second of these.

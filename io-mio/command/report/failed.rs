@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use foldhash::HashMap;
+use politeness::run::Id;
 use politeness::{lacks_secret, parse_url};
 use serde_json::Value;
 
@@ -14,7 +15,6 @@ use crate::command::input::{self, Input, InputArgs, Requests, Wanted};
 use crate::command::list::with_scheme;
 use crate::command::options::Options;
 use crate::command::secrets;
-use politeness::run::Id;
 
 /// The requests whose last word is a failure, as records tell it and as the log does.
 #[derive(Default)]

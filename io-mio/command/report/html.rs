@@ -3,7 +3,7 @@
 use std::fmt::Write as _;
 
 use super::findings::Findings;
-use super::tables::{COLUMNS, lists, millis, row, summary};
+use super::tables::{COLUMNS, kind_row, lists, millis, row, summary};
 use super::timeline;
 use crate::command::console::{counted, escaped};
 
@@ -29,8 +29,7 @@ pub fn page(findings: &Findings) -> String {
     let mut page = HEAD.to_owned();
     page.extend(summary(findings).iter().map(|line| format!("<p>{}</p>\n", text(line))));
     if !findings.kinds.is_empty() {
-        let rows = (findings.kinds.iter())
-            .map(|kind| [kind.kind.clone(), kind.count.to_string(), kind.example.clone()]);
+        let rows = findings.kinds.iter().map(kind_row);
         page += &table("Failures", ["Kind", "Count", "Such as"], rows);
     }
     page += &timelines(findings);

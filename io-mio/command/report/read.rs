@@ -11,12 +11,10 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::command::console::{self, counted};
+use crate::command::exit::Fatal;
+use crate::command::options::JobPlace;
 use crate::crawl::WatchFolder;
 use crate::formats::results::Results;
-
-use crate::command::exit::Fatal;
-
-use crate::command::options::JobPlace;
 
 /// A little over the longest record that a job keeps.
 const MAX_LINE: usize = 1 << 30;
@@ -142,12 +140,10 @@ pub fn each_line(source: &JobPlace, take: impl FnMut(&Line<'_>)) -> Result<Left,
         JobPlace::Folder(path) if !path.is_dir() => {
             (path.display().to_string(), copy_text(path, &mut lines).map(|()| Left::default()))
         }
-        JobPlace::Folder(path) if let Some(job) = WatchFolder::latest_in(path) => (
-            path.display().to_string(),
-            Results::at(&JobPlace::Folder(job))?.write_requests(&mut lines),
-        ),
         JobPlace::Folder(path) => {
-            (path.display().to_string(), Results::at(source)?.write_requests(&mut lines))
+            let job = WatchFolder::latest_in(path).unwrap_or_else(|| path.clone());
+            let results = Results::at(&JobPlace::Folder(job))?;
+            (path.display().to_string(), results.write_requests(&mut lines))
         }
         JobPlace::Redis(job) => (job.to_string(), Results::at(source)?.write_requests(&mut lines)),
     };

@@ -3,10 +3,11 @@
 use std::fmt::Write as _;
 use std::time::Duration;
 
-use super::findings::{Findings, Latency, Site};
+use super::findings::{Findings, Kind, Latency, Site};
 use super::particulars::{ChangedPage, FailedRequest, Incident, Particulars};
 use super::study::NO_SITE;
 use crate::command::console::{counted, escaped, size, span, table};
+use crate::formats::results;
 
 const MOST_SITES: usize = 30;
 
@@ -41,6 +42,11 @@ pub fn row(site: &Site) -> [String; 9] {
         known(site.pause_ms.map(exact)),
         failures(site),
     ]
+}
+
+/// A kind of failure, its count and an example.
+pub fn kind_row(kind: &Kind) -> [String; 3] {
+    [kind.kind.clone(), kind.count.to_string(), kind.example.clone()]
 }
 
 /// The whole run in a few sentences.
@@ -128,13 +134,10 @@ pub fn lists(findings: &Findings) -> [(&'static str, Vec<String>); 3] {
 pub fn text(findings: &Findings) -> String {
     let mut text = summary(findings).join("\n") + "\n";
     if !findings.kinds.is_empty() {
-        let row = |kind: &super::findings::Kind| {
-            [kind.kind.clone(), kind.count.to_string(), kind.example.clone()]
-        };
         let _ = write!(
             text,
             "\n{}",
-            table(["FAILURE", "COUNT", "SUCH AS"], findings.kinds.iter().map(row))
+            table(["FAILURE", "COUNT", "SUCH AS"], findings.kinds.iter().map(kind_row))
         );
     }
     if !findings.sites.is_empty() {
@@ -175,9 +178,10 @@ pub fn csv(findings: &Findings) -> csv::Result<Vec<u8>> {
 
 /// `text`, such that no spreadsheet takes any of it for a formula, even one that splits at `;`.
 fn inert(text: &str) -> String {
-    let parts = Vec::from_iter(escaped(text).to_string().split(';').map(|part| {
+    let inert = |part: &str| {
+        // Such a sheet takes the quotes at the start of a cell for its own.
         let start = part.trim_start_matches([' ', '"']);
-        if start.starts_with(['=', '+', '-', '@']) { format!("'{part}") } else { part.to_owned() }
-    }));
-    parts.join(";")
+        if results::inert(start) == start { part.to_owned() } else { format!("'{part}") }
+    };
+    Vec::from_iter(escaped(text).to_string().split(';').map(inert)).join(";")
 }

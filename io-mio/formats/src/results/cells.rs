@@ -18,7 +18,7 @@ pub(super) fn of_json(value: &RawValue) -> Cow<'_, str> {
 }
 
 /// `text` with an apostrophe in front if a spreadsheet would take it for a formula. A negative number is none.
-pub(super) fn inert(text: &str) -> Cow<'_, str> {
+pub fn inert(text: &str) -> Cow<'_, str> {
     const SIGNS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
     // R and pandas cut a cell or a row at a zero byte.
     if text.contains('\0') {

@@ -18,6 +18,7 @@ use politeness::run::{Finding, Heading, Left, Rows, Stored, each_result};
 use politeness_stores::job::Snapshot;
 use serde::Deserialize;
 
+pub use self::cells::inert;
 use crate::Error;
 use crate::options::{JobPlace, values};
 use crate::record::{items_in, relabel};
