@@ -36,6 +36,13 @@ pub struct Outcome {
 
 hiding!(Outcome { url; result, tries, started, pause, elapsed, may_have_acted });
 
+impl Outcome {
+    /// The response with which it ended, whether that was a success or not.
+    pub fn response(&self) -> Option<&Response> {
+        self.result.as_ref().map_or_else(|failure| failure.response.as_deref(), Some)
+    }
+}
+
 /// A response.
 #[derive(Clone)]
 #[non_exhaustive]
@@ -182,6 +189,11 @@ impl Failure {
                     | Cancelled
                     | Stopped
             )
+    }
+
+    /// Whether it [may pass](Self::may_pass), but not before some time: asking again at once is useless.
+    pub fn is_put_off(&self) -> bool {
+        self.kind == FailureKind::Deferred || self.may_pass() && self.retry_at.is_some()
     }
 
     pub(crate) fn passing_if(self, is_passing: bool) -> Self {

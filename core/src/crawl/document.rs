@@ -91,10 +91,7 @@ impl Crawl {
         }
         // A redirect's target may have been found by a shorter path while it was being fetched.
         let depth = if key == visit.key { depth } else { self.advance(key, depth, Stage::Done)? };
-        let response = match &outcome.result {
-            Ok(response) => Some(response),
-            Err(failure) => failure.response.as_deref(),
-        };
+        let response = outcome.response();
         let reach = response.map_or_else(|| Reach::supplied_by(&outcome.url, None), |r| r.reach);
         let mut note = Note {
             depth,

@@ -192,16 +192,13 @@ impl<S: Source> Work<S> {
         let state = State::after(outcome);
         let Err(failure) = &outcome.result else { return Ok(state) };
         self.note_failure();
-        let is_deferred = failure.kind == FailureKind::Deferred;
         match state {
             _ if self.keeping == Keeping::Nothing => return Ok(state),
-            State::Waiting if is_deferred || failure.retry_at.is_some() => {
-                self.summary.put_off += 1
-            }
+            State::Waiting if failure.is_put_off() => self.summary.put_off += 1,
             State::Waiting => self.summary.may_pass += 1,
             _ => {}
         }
-        if let Some(at) = failure.retry_at.filter(|_| is_deferred) {
+        if let Some(at) = failure.retry_at.filter(|_| failure.kind == FailureKind::Deferred) {
             let first = self.summary.first_retry.get_or_insert(at);
             *first = at.min(*first);
             // Stores keep whole milliseconds, and must not cut the wait short.

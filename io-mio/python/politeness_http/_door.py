@@ -9,7 +9,7 @@ import tempfile
 import threading
 import time
 import weakref
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import IO, Any
 from urllib.parse import urlsplit
@@ -186,14 +186,16 @@ class Hop:
         method: str,
         url: str,
         *,
-        headers: list[tuple[bytes, bytes]],
+        headers: Iterable[tuple[bytes, bytes]],
+        unsaid: Container[tuple[bytes, bytes]],
         body: bytes,
         options: Mapping[str, object],
         trail: str | None,
         streams: bool,
     ) -> None:
         self.url = url
-        self._arguments = _options.line({"url": url, **options}), method, headers, body, trail, streams
+        said = [(name, value) for name, value in headers if (name.lower(), value) not in unsaid]
+        self._arguments = _options.line({"url": url, **options}), method, said, body, trail, streams
 
     def start(self, session: _native.Session) -> _native.Call:
         """The call that makes it."""

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from typing import Literal
 
 from . import _native
+from ._door import log
 from .errors import UsageError
 
 
@@ -22,4 +22,4 @@ def write_results(
     if format not in ("csv", "jsonl"):
         raise UsageError("format: give csv or jsonl")
     for remark in _native.write_results(os.fspath(job), path, format == "csv", items, records):
-        logging.getLogger("politeness_http").warning("%s", remark)
+        log.warning("%s", remark)

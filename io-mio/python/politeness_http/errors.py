@@ -43,15 +43,17 @@ class Failure(Error):
     record: Record | None = None
     """The request's record, with any body of the error. A stream, or another library's request, has none."""
 
-    _may_pass = False
+    _is_unsent_timeout = False
+    _is_put_off = False
     _foreign: tuple[type[Exception], ...] = ()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _new, (self.kind, self._foreign, str(self)), self.__dict__
 
-    def _also(self, *foreign: type[Exception]) -> Any:
-        """This failure, as an instance of another library's exceptions too."""
-        both = _new(self.kind, foreign, str(self))
+    def _also_in(self, by_kind: Mapping[str, type[Exception]], usual: type[Exception]) -> Any:
+        """This failure, as an instance of another library's exception too. That may have one for `unsent_timeout`."""
+        foreign = by_kind.get("unsent_timeout") if self._is_unsent_timeout else None
+        both = _new(self.kind, (foreign or by_kind.get(self.kind, usual),), str(self))
         both.__dict__.update(self.__dict__)
         return both
 
@@ -211,9 +213,10 @@ def _of_fields(fields: Mapping[str, Any], status: int | None) -> Failure:
     return failure
 
 
-def _of_json(fields: str, status: int | None, may_pass: bool) -> Failure:
+def _of_json(fields: str, status: int | None, prospect: tuple[bool, bool]) -> Failure:
     failure = _of_fields(json.loads(fields), status)
-    failure._may_pass = may_pass
+    may_pass, failure._is_put_off = prospect
+    failure._is_unsent_timeout = may_pass and isinstance(failure, Timeout)
     return failure
 
 

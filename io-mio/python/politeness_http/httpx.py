@@ -19,6 +19,7 @@ _EXCEPTIONS: dict[str, type[Exception]] = {
     "tls": httpx.ConnectError,
     "site_down": httpx.ConnectError,
     "timeout": httpx.ReadTimeout,
+    "unsent_timeout": httpx.ConnectTimeout,
     "protocol": httpx.RemoteProtocolError,
     "incomplete": httpx.RemoteProtocolError,
     "invalid_request": httpx.LocalProtocolError,
@@ -42,9 +43,7 @@ def _translating() -> Iterator[None]:
     try:
         yield
     except Failure as failure:
-        is_unsent = failure.kind == "timeout" and failure._may_pass
-        foreign = httpx.ConnectTimeout if is_unsent else _EXCEPTIONS.get(failure.kind, httpx.RequestError)
-        raise failure._also(foreign) from None
+        raise failure._also_in(_EXCEPTIONS, httpx.RequestError) from None
 
 
 class _Stream(httpx.SyncByteStream, httpx.AsyncByteStream):
@@ -88,11 +87,12 @@ class Transport(httpx.BaseTransport, httpx.AsyncBaseTransport):
             return _response(request, *await self._client._door.relay_async(hop, self._client, running_latch))
 
     def _hop(self, request: httpx.Request, body: bytes) -> Hop:
-        timeout, dropped = request.extensions.get("timeout", {}), {*self._unsaid, (b"host", request.url.netloc)}
+        timeout = request.extensions.get("timeout", {})
         return Hop(
             request.method,
             str(request.url),
-            headers=[(name, value) for name, value in request.headers.raw if (name.lower(), value) not in dropped],
+            headers=request.headers.raw,
+            unsaid={*self._unsaid, (b"host", request.url.netloc)},
             body=body,
             options={
                 "connect_timeout": timeout.get("connect"),

@@ -37,6 +37,7 @@ _EXCEPTIONS: dict[str, type[Exception]] = {
     "site_down": exceptions.ConnectionError,
     "tls": exceptions.SSLError,
     "timeout": exceptions.ReadTimeout,
+    "unsent_timeout": exceptions.ConnectTimeout,
     "incomplete": exceptions.ChunkedEncodingError,
     "invalid_request": exceptions.InvalidURL,
 }
@@ -47,9 +48,7 @@ _TRAIL = "politeness_trail"
 
 
 def _translated(failure: Failure, request: requests.PreparedRequest) -> Exception:
-    is_unsent = failure.kind == "timeout" and failure._may_pass
-    foreign = exceptions.ConnectTimeout if is_unsent else _EXCEPTIONS.get(failure.kind, exceptions.RequestException)
-    error: exceptions.RequestException = failure._also(foreign)
+    error: exceptions.RequestException = failure._also_in(_EXCEPTIONS, exceptions.RequestException)
     error.request = request
     return error
 
@@ -156,11 +155,11 @@ class Adapter(BaseAdapter):
         proxy = select_proxy(url, dict(proxies)) if proxies else None
         if proxies and (direct := proxies.get("no_proxy")) and not proxy and should_bypass_proxies(url, direct):
             proxy = ""
-        headers = ((_bytes(name, "ascii"), _bytes(value, "latin-1")) for name, value in request.headers.items())
         hop = Hop(
             request.method or "GET",
             url,
-            headers=[(name, value) for name, value in headers if (name.lower(), value) not in self._unsaid],
+            headers=((_bytes(name, "ascii"), _bytes(value, "latin-1")) for name, value in request.headers.items()),
+            unsaid=self._unsaid,
             body=_whole(request.body),
             options={
                 "connect_timeout": connect,

@@ -154,7 +154,7 @@ class Downloader(downloader.Downloader):
             if not self._counts[site]:
                 del self._counts[site]
             failure = getattr(result, "value", None)
-            is_put_off = self._has_job and isinstance(failure, Failure) and failure._may_pass and failure.retry_at
+            is_put_off = self._has_job and isinstance(failure, Failure) and failure._is_put_off
             if is_put_off:
                 self.put_off.add(site)
             if is_put_off or isinstance(failure, _Closing):
@@ -265,7 +265,7 @@ class DownloadHandler(BaseDownloadHandler):
                 return await self._response(request, head, body)
         except Failure as failure:
             self.crawler.stats.inc_value(f"politeness/failure/{failure.kind}")
-            raise failure._also(_EXCEPTIONS.get(failure.kind, exceptions.DownloadFailedError)) from None
+            raise failure._also_in(_EXCEPTIONS, exceptions.DownloadFailedError) from None
         finally:
             self._wakers.pop(request, None)
 
@@ -281,12 +281,12 @@ class DownloadHandler(BaseDownloadHandler):
             "cache": "off" if meta.get("dont_cache") else None,
             "proxy": self._proxy(request),
         }
-        lines = ((name, value) for name, values in request.headers.items() for value in values)
         watched = (signals.headers_received, signals.bytes_received)
         return Hop(
             request.method,
             request.url,
-            headers=[(name, value) for name, value in lines if (name.lower(), value) not in self._unsaid],
+            headers=((name, value) for name, values in request.headers.items() for value in values),
+            unsaid=self._unsaid,
             body=request.body,
             options=options,
             trail=trail,

@@ -8,6 +8,10 @@ use pyo3::prelude::*;
 
 use crate::process::lock;
 
+/// Levels of Python's `logging`.
+pub const INFO: u8 = 20;
+pub const WARNING: u8 = 30;
+
 /// Further lines are dropped while so many wait for Python.
 const MOST_LINES: usize = 10_000;
 

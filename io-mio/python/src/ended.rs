@@ -26,8 +26,7 @@ pub type Recorder<T> = Arc<dyn Fn(&Label, &T, &mut Vec<u8>) + Send + Sync>;
 
 impl Ended {
     fn response(&self) -> Option<&Response> {
-        let result = &self.ending.outcome().result;
-        result.as_ref().map_or_else(|failure| failure.response.as_deref(), Some)
+        self.ending.outcome().response()
     }
 }
 

@@ -68,7 +68,8 @@ impl From<Fault> for PyErr {
                 Fault::Request(failure) => {
                     let fields = serde_json::to_string(&failure).unwrap_or_default();
                     let status = failure.status().map(|status| status.as_u16());
-                    errors.call_method1("_of_json", (fields, status, failure.may_pass()))
+                    let prospect = (failure.may_pass(), failure.is_put_off());
+                    errors.call_method1("_of_json", (fields, status, prospect))
                 }
             };
             error.map(Self::from_value)

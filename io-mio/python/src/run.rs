@@ -21,7 +21,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
 
-use crate::bell::Bell;
+use crate::bell::{Bell, WARNING};
 use crate::ended::{Ended, Ending, Recorder};
 use crate::fault::{Result, detached};
 use crate::process::{Owned, lock};
@@ -225,7 +225,7 @@ where
             }
             Step::Settled(record) => Some(Yielded::Line(record)),
             Step::Warning(page, warning) => {
-                self.warn.0.log(30, format!("{}: {warning}", self.warn.1.url(&page)));
+                self.warn.0.log(WARNING, format!("{}: {warning}", self.warn.1.url(&page)));
                 None
             }
             Step::Wait => None,
@@ -281,7 +281,7 @@ impl Run {
             let (yielded, stage) = (Yields::default(), Stage::Running);
             Box::new(Driver { runner, offer, recorder, file, exported, yielded, warn, stage })
         }
-        file.iter().filter_map(list::List::warning).for_each(|it| bell.log(30, it.to_owned()));
+        file.iter().filter_map(list::List::warning).for_each(|it| bell.log(WARNING, it.to_owned()));
         let (job, rest) = (options.job.job.clone(), (file, (bell, config.secrets.clone())));
         let steps = between_forks(|| {
             io::Result::Ok(if crawls {

@@ -17,7 +17,7 @@ use politeness_mio::politeness::{Config, Delivery, Failure, FailureKind, Outcome
 use politeness_mio::{Console, RetryPolicy};
 use pyo3::prelude::*;
 
-use crate::bell::Bell;
+use crate::bell::{Bell, INFO, WARNING};
 use crate::call::Call;
 use crate::ended::{Ended, Ending};
 use crate::fault::{Fault, Result, detached, guarded};
@@ -91,10 +91,10 @@ pub struct Session {
 fn python_level(record: &log::Record, options: &formats::Options) -> Option<u8> {
     match record.entry {
         _ if options.quiet() => None,
-        log::Entry::Warning { .. } => Some(30),
-        _ if record.level >= Level::Notice => Some(20),
+        log::Entry::Warning { .. } => Some(WARNING),
+        _ if record.level >= Level::Notice => Some(INFO),
         _ => (options.door.run.verbose == Some(true) && record.level >= options.log_level())
-            .then_some(20),
+            .then_some(INFO),
     }
 }
 
@@ -106,7 +106,7 @@ impl Ending for Single {
     }
 
     fn write_record(&self, label: &Label, out: &mut Vec<u8>) {
-        let with_body = self.0.result.as_ref().map_or_else(|it| it.response.is_some(), |_| true);
+        let with_body = self.0.response().is_some();
         Record { label, outcome: &self.0, saved: &Saved::default(), with_body }.write(&(), out);
     }
 }

@@ -69,10 +69,7 @@ impl Archive {
 impl Captures {
     /// The id of the record that has the response with which the request ended.
     pub fn record_id(self, outcome: &Outcome) -> Option<String> {
-        let response = match &outcome.result {
-            Ok(response) => response,
-            Err(failure) => failure.response.as_deref()?,
-        };
+        let response = outcome.response()?;
         let is_it = |it: &Capture| it.url == response.url && it.status == response.status;
         self.0.into_iter().rfind(is_it).map(|capture| capture.record_id)
     }

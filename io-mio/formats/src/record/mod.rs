@@ -45,10 +45,7 @@ impl Record<'_> {
     /// Appends the record and its line end, with the fields of `more`, a struct or `()`.
     pub fn write(&self, more: &impl Serialize, out: &mut Vec<u8>) {
         let Self { label, outcome, .. } = *self;
-        let response = match &outcome.result {
-            Ok(response) => Some(response),
-            Err(failure) => failure.response.as_deref(),
-        };
+        let response = outcome.response();
         open_record(label, out);
         text(out, r#","final_url":"#, outcome.url.as_str().as_bytes());
         field(out, r#","ok":"#, &outcome.result.is_ok());
