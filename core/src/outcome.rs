@@ -143,6 +143,9 @@ pub struct Failure {
     /// [`Settings::error_body`](crate::Settings::error_body).
     #[serde(skip)]
     pub response: Option<Box<Response>>,
+    /// Whether its last try broke before anything was sent, or its robots.txt could not be had.
+    #[serde(skip)]
+    pub is_unsent: bool,
     /// It [may pass](Self::may_pass), though its kind does not say so.
     #[serde(skip)]
     pub(crate) is_passing: bool,
@@ -157,6 +160,7 @@ impl Failure {
             retry_at: None,
             checks: Checks::new(),
             response: None,
+            is_unsent: false,
             is_passing: false,
         }
     }

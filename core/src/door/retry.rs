@@ -145,7 +145,7 @@ impl Politeness {
             Cause::HeadTooLarge => (FailureKind::TooLarge, false),
         };
         let acted = fault.sent && !self.flights[&permit].is_declined;
-        let failure = Failure::new(kind, fault.detail)
+        let failure = Failure { is_unsent: !fault.sent, ..Failure::new(kind, fault.detail) }
             .passing_if(!acted && kind != FailureKind::PrivateAddress);
         let fetch = &mut self.fetches[slot];
         if fault.cause == Cause::Stale

@@ -439,5 +439,5 @@ fn read(result: Result<Response, Failure>) -> Result<Bytes, Failure> {
     };
     let is_passing = !matches!(kind, FailureKind::PrivateAddress | FailureKind::CacheMiss);
     let unreachable = Failure::new(kind, format!("robots.txt: {failure}")).passing_if(is_passing);
-    Err(Failure { retry_at: failure.retry_at, ..unreachable })
+    Err(Failure { retry_at: failure.retry_at, is_unsent: true, ..unreachable })
 }

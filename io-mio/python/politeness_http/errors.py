@@ -213,10 +213,10 @@ def _of_fields(fields: Mapping[str, Any], status: int | None) -> Failure:
     return failure
 
 
-def _of_json(fields: str, status: int | None, prospect: tuple[bool, bool]) -> Failure:
+def _of_json(fields: str, status: int | None, is_unsent: bool, is_put_off: bool) -> Failure:
     failure = _of_fields(json.loads(fields), status)
-    may_pass, failure._is_put_off = prospect
-    failure._is_unsent_timeout = may_pass and isinstance(failure, Timeout)
+    failure._is_put_off = is_put_off
+    failure._is_unsent_timeout = is_unsent and isinstance(failure, Timeout)
     return failure
 
 

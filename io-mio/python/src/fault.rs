@@ -68,8 +68,8 @@ impl From<Fault> for PyErr {
                 Fault::Request(failure) => {
                     let fields = serde_json::to_string(&failure).unwrap_or_default();
                     let status = failure.status().map(|status| status.as_u16());
-                    let prospect = (failure.may_pass(), failure.is_put_off());
-                    errors.call_method1("_of_json", (fields, status, prospect))
+                    let (is_unsent, is_put_off) = (failure.is_unsent, failure.is_put_off());
+                    errors.call_method1("_of_json", (fields, status, is_unsent, is_put_off))
                 }
             };
             error.map(Self::from_value)

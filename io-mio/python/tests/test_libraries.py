@@ -7,6 +7,7 @@ import io
 import pickle
 import re
 import shutil
+import socket
 import threading
 from dataclasses import dataclass
 from typing import Any
@@ -116,6 +117,13 @@ def test_a_timeout_counts_silence_and_not_the_wait_for_a_turn(site, client, behi
     with pytest.raises(send.read_timeout) as raised:
         send("GET", site({"/": (30.0,)}).url(), timeout=0.2)
     assert isinstance(raised.value, errors.Timeout)
+
+
+def test_a_timeout_before_anything_is_sent_is_one_of_connecting(client, behind):
+    send = behind(client(max_tries=1, robots=False))
+    # It never answers the TLS handshake.
+    with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises((requests.ConnectTimeout, httpx.ConnectTimeout)):
+        send("GET", f"https://127.0.0.1:{mute.getsockname()[1]}/", timeout=0.2)
 
 
 def test_the_library_can_answer_a_digest_challenge_again_and_again(site, client, behind):
