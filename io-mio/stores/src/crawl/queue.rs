@@ -12,7 +12,7 @@ use url::Url;
 use crate::backlog::Backlog;
 
 /// Roughly the bytes of entries that stay in memory.
-const MEMORY: usize = 12 << 20;
+const MEMORY: usize = 6 << 20;
 /// Fewer than a backlog has queues for, so nothing goes to its overflow.
 const MAX_LANES_ON_DISK: usize = 100_000;
 
