@@ -21,6 +21,7 @@ impl CookieJar for Jar {
     fn store(&mut self, _: &url::Url, headers: &HeaderMap, _: Option<RequestId>) {
         let cookie = headers["set-cookie"].to_str().unwrap().split(';').next().unwrap();
         self.0.insert(cookie.split('=').next().unwrap().into(), (cookie.into(), Owner::Login));
+        self.0.retain(|_, (cookie, _)| !cookie.ends_with('='));
     }
 
     fn settle(&mut self, _: RequestId, _: bool) {}
@@ -127,6 +128,17 @@ fn a_cookie_that_a_password_earned_is_not_a_visitors() {
     world.on("a.test/door", [sets(ok("hello"), "id=1")]).get("a.test/").run();
     world.want(get("a.test/door").header("authorization", "Basic YTpi").unwrap()).run();
     assert_eq!(result(world.get("a.test/").run(), 2), (Source::Network, "id=1"));
+}
+
+#[test]
+fn what_an_earlier_login_left_behind_does_not_fetch_its_pages() {
+    let mut world = bringing("", cached(Mode::Use));
+    world.on("a.test/enter", [sets(ok("hello"), "u=ada")]).want(post("a.test/enter")).run();
+    world.on("a.test/news", [sets(ok("news"), "visit=1")]).get("a.test/news").run();
+    assert_eq!(result(world.get("a.test/home").run(), 2).1, "u=ada; visit=1");
+    world.on("a.test/login", [sets(ok("hello"), "u=bob")]).want(post("a.test/login")).run();
+    world.on("a.test/leave", [sets(ok("bye"), "u=")]).get("a.test/leave").run();
+    assert_eq!(result(world.get("a.test/home").run(), 5), (Source::Network, "visit=1"));
 }
 
 #[test]

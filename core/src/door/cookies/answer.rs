@@ -188,6 +188,20 @@ impl Answer<'_> {
         (cookies.into_iter().map(|cookie| (cookie, owner)).collect(), Earning { by, grants })
     }
 
+    /// The old cookies that become a login's. A server that sets nothing has raised the session that it
+    /// gave the visitor. Once an earned cookie is replaced, its digest must not live on in those that
+    /// shared it, or they would find its pages after a logout.
+    fn taken_over(&self, new: &[SetCookie]) -> impl Iterator<Item = &Cookie> {
+        let is_ended = |by| {
+            new.iter().any(|set| set.replaces(self.held).and_then(Owner::earned_by) == Some(by))
+        };
+        let taken = self
+            .held
+            .iter()
+            .filter(move |(_, owner)| new.is_empty() || owner.earned_by().is_some_and(is_ended));
+        taken.map(|(cookie, _)| cookie)
+    }
+
     /// Whose a cookie is that this request, known as `by`, has earned.
     fn earner(&self, by: u64) -> Owner {
         let is_alone =
@@ -244,9 +258,7 @@ impl Politeness {
                 (owners, Some(earning))
             }
             Effect::SignsIn => {
-                // A server that sets nothing at a login has raised the session that it gave the visitor.
-                let raised = held.iter().filter(|_| new.is_empty()).map(|(cookie, _)| cookie);
-                let cookies = new.iter().map(|set| &set.cookie).chain(raised);
+                let cookies = new.iter().map(|set| &set.cookie).chain(answer.taken_over(&new));
                 (cookies.map(|cookie| (cookie, Owner::Login)).collect(), None)
             }
         };
