@@ -93,8 +93,11 @@ pub(crate) fn is_harmless(name: &HeaderName) -> bool {
         .contains(name)
 }
 
+pub(super) static BODY_HEADERS: [HeaderName; 3] =
+    [header::CONTENT_ENCODING, header::CONTENT_LANGUAGE, header::CONTENT_TYPE];
+
 pub(crate) fn describes_body(name: &HeaderName) -> bool {
-    [header::CONTENT_ENCODING, header::CONTENT_LANGUAGE, header::CONTENT_TYPE].contains(name)
+    BODY_HEADERS.contains(name)
 }
 
 pub(super) fn agent_in(user_agent: &HeaderValue) -> Option<Agent> {

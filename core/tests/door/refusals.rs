@@ -345,6 +345,20 @@ fn a_refused_password_does_not_make_robots_txt_unreachable() {
 }
 
 #[test]
+fn a_probe_of_the_page_after_a_form_is_made_as_the_same_user() {
+    let mut world = World::new(|config| {
+        config.headers.insert("x-api-key", "run".parse().unwrap());
+    });
+    let form = post("a.test/form").header("x-api-key", "own").unwrap();
+    world.on("a.test/form", [status(303).header("location", "/done")]);
+    world.want(form.header("content-type", "text/plain").unwrap()).run();
+    world.on("a.test/1", [status(403)]).get("a.test/1").run();
+    let done = world.sent.iter().filter(|(_, sent)| sent.url.path() == "/done");
+    let sent = done.map(|(_, sent)| (header(sent, "x-api-key"), header(sent, "content-type")));
+    assert_eq!(Vec::from_iter(sent), [("own", ""); 2]);
+}
+
+#[test]
 fn a_probe_has_no_secret_that_the_redirect_to_its_page_withheld() {
     let mut world = World::new(|config| {
         config.home = Some("http://a.test/".parse().unwrap());

@@ -8,6 +8,7 @@ use url::Url;
 use super::record::Probe;
 use crate::door::Politeness;
 use crate::door::fetch::{Fetch, Purpose};
+use crate::door::headers::BODY_HEADERS;
 use crate::door::route::{check, strip};
 use crate::door::site::SiteKey;
 use crate::{Credentials, Delivery, Reach, Request, Settings, Source, cache, site_name};
@@ -108,7 +109,7 @@ impl Politeness {
             return;
         }
         let request = &mut fetch.request;
-        let has_extras = is_trusted && !fetch.hop.became_get && request.has_extras();
+        let has_extras = is_trusted && request.has_extras();
         *known = Some(KnownPage {
             url: fetch.hop.url.clone(),
             is_direct,
@@ -116,7 +117,11 @@ impl Politeness {
             anonymous: request.anonymous || was_withheld,
             settings: request.settings.take(),
             extras: has_extras.then(|| {
-                Box::new((std::mem::take(&mut request.headers), request.credentials.take()))
+                let mut headers = std::mem::take(&mut request.headers);
+                if fetch.hop.became_get {
+                    BODY_HEADERS.iter().for_each(|name| _ = headers.remove(name));
+                }
+                Box::new((headers, request.credentials.take()))
             }),
         });
     }
