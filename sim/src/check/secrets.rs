@@ -4,8 +4,8 @@
 use http::HeaderMap;
 
 use super::index::Exchange;
-use super::{Findings, Index};
-use crate::trace::origin;
+use super::{At, Findings, Index};
+use crate::trace::{header, host, origin};
 use crate::{End, Seen};
 
 pub fn check(index: &Index, findings: &mut Findings) {
@@ -19,12 +19,17 @@ pub fn check(index: &Index, findings: &mut Findings) {
                 // robots.txt is read for all of an origin's requests, so it carries no one's secret.
                 let fetch = message.request.and_then(|id| index.fetches.get(&id));
                 let is_strangers = fetch.is_some_and(|fetch| fetch.want.is_strangers());
-                // A probe repeats a hop of the caller's, and has no secret that the hop lacked.
+                // A probe repeats a hop of the caller's, and has no secret that the hop lacked,
+                // except the cookies that its host has set since.
                 let text = with_headers(message.url.as_str(), &message.headers);
                 let is_repeated = |hop: &&Exchange| {
                     let theirs = with_headers(hop.message.url.as_str(), &hop.message.headers);
                     let mut secrets = index.terms.secrets.iter().map(|secret| &secret.text);
-                    secrets.all(|secret| !text.contains(secret) || theirs.contains(secret))
+                    secrets.all(|secret| {
+                        !text.contains(secret)
+                            || theirs.contains(secret)
+                            || is_newer_cookie(index, secret, hop, at)
+                    })
                 };
                 let is_probe = || {
                     let earlier = index.exchanges.iter().filter(|e| e.written < at);
@@ -51,6 +56,15 @@ pub fn check(index: &Index, findings: &mut Findings) {
             }
         }
     }
+}
+
+/// Whether the host of `hop` set `secret` as a cookie after that was written, and before `at`.
+fn is_newer_cookie(index: &Index, secret: &str, hop: &Exchange, at: At) -> bool {
+    let own = index.exchanges.iter().filter(|e| host(&e.message.url) == host(&hop.message.url));
+    own.filter_map(Exchange::heard).any(|(heard, reply)| {
+        (hop.written..at).contains(&heard)
+            && header(&reply.headers, "set-cookie").is_some_and(|cookie| cookie.contains(secret))
+    })
 }
 
 fn with_headers(url: &str, headers: &HeaderMap) -> String {
