@@ -127,6 +127,8 @@ impl Politeness {
                 Explanation::Own
             }
             _ => {
+                // The answers that it waits for may be to requests behind those hits.
+                self.release_hits(slot);
                 let ticket = self.enter(slot, State::Unexplained(Box::new(what)));
                 self.sites[key].unexplained.push(ticket);
                 return self.touch(key);
