@@ -116,6 +116,28 @@ fn a_hit_waits_for_the_login_before_it() {
 }
 
 #[test]
+fn a_hit_does_not_wait_for_a_refusal_that_waits_for_the_backlog_behind_it() {
+    let mut visitor = bringing("", cached(Mode::Use));
+    let mut world = bringing("", later(visitor.get("a.test/home").run(), Mode::Use));
+    world.on("a.test/q", [status(403).header("cf-mitigated", "challenge")]);
+    world.tell(Event::Backlog { flow: Flow(0), site: "a.test".into(), more: true });
+    world.want(post("a.test/q")).get("a.test/home").until(1.0);
+    assert_eq!(result(&world, 1), (Source::Cache, ""));
+}
+
+#[test]
+fn a_cookie_after_a_see_other_is_a_visitors_unless_a_form_led_there() {
+    for (first, source) in [(get("a.test/go"), Source::Cache), (post("a.test/go"), Source::Network)]
+    {
+        let mut world = bringing("", cached(Mode::Use));
+        world.on("a.test/go", [redirect(303, "/there")]);
+        world.on("a.test/there", [sets(ok("hello"), "id=1")]);
+        world.get("a.test/").run().want(first).run();
+        assert_eq!(result(world.get("a.test/").run(), 2).0, source);
+    }
+}
+
+#[test]
 fn a_login_that_sets_no_cookie_makes_the_visitors_session_its_own() {
     let mut world = bringing("", cached(Mode::Use));
     world.on("a.test/", [sets(ok("visitor"), "PHPSESSID=1"), ok("member")]).get("a.test/").run();

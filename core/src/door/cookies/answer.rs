@@ -77,7 +77,8 @@ impl Answer<'_> {
         let hop = &self.fetch.hop;
         let is_earlier_hops =
             |owner: Owner| owner.earned_by().is_some_and(|by| self.fetch.has_earned(by));
-        (hop.became_get || (hop.has_shown_login && self.shown.all.is_none()))
+        let is_after_form = hop.became_get && !self.fetch.request.method.is_safe();
+        (is_after_form || (hop.has_shown_login && self.shown.all.is_none()))
             && !self.held.iter().any(|(_, owner)| is_earlier_hops(*owner))
     }
 
