@@ -1,5 +1,7 @@
 //! One request and its response on a connection that is ready.
 
+use std::time::UNIX_EPOCH;
+
 use bytes::Bytes;
 use http::StatusCode;
 
@@ -10,6 +12,7 @@ use super::{
     ConnId, Ending, NetEvent, Output, Part, Phase, ResponseReader, Transport, Try, fault, request,
     tunnel,
 };
+use crate::header::{quota, retry_after};
 use crate::{Cause, Fault, Head, Moment, Outgoing, Step};
 
 /// With more than this waiting to be decoded, the rest is left in the socket.
@@ -80,7 +83,7 @@ impl Exchange {
     fn read_head(&mut self) -> Result<Option<Head>, Fault> {
         match self.reader.read_head() {
             other if self.stream.is_some() => other,
-            Ok(Some(head)) if self.reused && head.status == StatusCode::REQUEST_TIMEOUT => {
+            Ok(Some(head)) if self.reused && is_farewell(&head) => {
                 Err(fault(Cause::Stale, "the server had given up the kept connection"))
             }
             Err(_) if self.reused && !self.reader.has_begun() => {
@@ -89,6 +92,14 @@ impl Exchange {
             other => other,
         }
     }
+}
+
+/// Whether a server may have sent `head` as it timed an idle connection out. One that asks for a wait
+/// is an answer, which the door must hear. How long the wait is does not matter here, so any date will do.
+fn is_farewell(head: &Head) -> bool {
+    head.status == StatusCode::REQUEST_TIMEOUT
+        && retry_after::wait(&head.headers, UNIX_EPOCH).is_none()
+        && quota::read(&head.headers, UNIX_EPOCH).is_none_or(|quota| quota.remaining > 0)
 }
 
 impl Transport {

@@ -80,9 +80,12 @@ fn failures(terms: &Terms, fetch: &Fetch, exchanges: &[&Exchange]) -> Vec<(At, O
         });
         // Bytes that are no answer show a kept connection to be stale as well as its end does.
         let unanswered = exchange.first_byte.map_or(exchange.dropped, |_| exchange.reply.is_none());
-        // So does a 408, which a server may have sent when it timed the connection out.
+        // So does a 408, which a server may have sent when it timed the connection out, unless
+        // it was heard to ask for a wait.
+        let asks_to_wait = |(_, reply)| retry_after(reply).or(spent_quota(reply)).is_some();
         let is_farewell = exchange.reply.is_some_and(|reply| reply.status == 408)
-            && exchange.first_byte.is_some();
+            && exchange.first_byte.is_some()
+            && !exchange.heard().is_some_and(asks_to_wait);
         let stale = exchange.reused && (unanswered || is_farewell) && !repeated;
         // A later exchange may belong to a new try, after a repeat that never connected.
         let soon = |next: &&Exchange| next.written.time < exchange.written.time + terms.backoff;
@@ -97,7 +100,9 @@ fn failures(terms: &Terms, fetch: &Fetch, exchanges: &[&Exchange]) -> Vec<(At, O
             _ if is_free => None,
             _ if stale && is_farewell => None,
             Some((at, reply)) if reply.is_not_yet(&exchange.message.method) => {
-                Some((at, retry_after(reply).or_else(|| spent_quota(reply))))
+                // Under another error a spent quota only holds its site, and a retry may begin elsewhere.
+                let quota = spent_quota(reply).filter(|_| is_general(reply));
+                Some((at, retry_after(reply).or(quota)))
             }
             // After a redirect or a 304, what was rejected came from the cache, and cost no try.
             Some((at, reply)) if rejected && !reply.status.is_redirection() => Some((at, None)),
@@ -145,7 +150,7 @@ fn holds(index: &Index, exchanges: &[&Exchange], findings: &mut Findings) {
     let terms = index.terms;
     for asking in exchanges {
         let Some((read, reply)) = asking.heard() else { continue };
-        let is_general = reply.is_limit() || reply.status == 503;
+        let is_general = is_general(reply);
         let named = retry_after(reply).filter(|_| is_general).or_else(|| spent_quota(reply));
         let wait =
             named.or(is_general.then(|| terms.backoff.min(terms.max_backoff))).unwrap_or_default();
@@ -165,6 +170,11 @@ fn holds(index: &Index, exchanges: &[&Exchange], findings: &mut Findings) {
                 .add(next.written, format!("{next} fell in the {wait:?} that {asking} asked for"));
         }
     }
+}
+
+/// Whether `reply` asks the whole site's requests to wait.
+fn is_general(reply: &Reply) -> bool {
+    reply.is_limit() || reply.status == 503
 }
 
 fn retry_after(reply: &Reply) -> Option<Duration> {

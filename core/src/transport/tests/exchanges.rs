@@ -109,6 +109,21 @@ fn an_interim_response_is_a_first_byte() {
 }
 
 #[test]
+fn a_408_that_asks_for_a_wait_is_an_answer_even_on_a_kept_connection() {
+    for (field, steps) in [
+        ("Retry-After: 5", "2 written, 2 head 408, close c0, 2 end"),
+        ("RateLimit: remaining=0, reset=5", "2 written, 2 head 408, close c0, 2 end"),
+        ("RateLimit: remaining=1, reset=5", "close c0, 2 Stale sent"),
+    ] {
+        let mut rig = Rig::new();
+        rig.complete(1, get(SITE));
+        rig.send(2, get(SITE)).drain();
+        let answer = format!("HTTP/1.1 408 Timeout\r\n{field}\r\nContent-Length: 0\r\n\r\n");
+        rig.receive(0, answer).expect(steps);
+    }
+}
+
+#[test]
 fn leftovers_on_a_kept_connection_are_stale_and_on_a_new_one_the_answer() {
     let timeout = "HTTP/1.1 408 Timeout\r\nContent-Length: 0\r\n\r\n";
     for (bytes, on_new) in [(timeout, "3 head 408, 3 end"), ("</p>", "close c1, 3 Protocol sent")] {
