@@ -59,9 +59,11 @@ impl Display for Seen {
                 write!(f, "sender  process {process} stands still for {time:?}")
             }
             Self::SharingFaltered => f.write_str("store   sharing falters"),
+            Self::Newcomer(process, _) => write!(f, "store   meets process {process} after a loss"),
             Self::Dialed(id, host) => write!(f, "sender  c{id} dialed for {host}"),
             Self::NamedIssuer(server, url) => write!(f, "server  {server} names the issuer {url}"),
             Self::Abandoned(id) => write!(f, "sender  c{id} given up"),
+            Self::Kept(id) => write!(f, "sender  c{id} has lain idle"),
             Self::Unsent(id) => write!(f, "sender  r{id} could not be sent"),
             Self::Written(id, sent) => {
                 write!(f, "sender  x{id} written on c{}", sent.connection)?;

@@ -89,6 +89,8 @@ pub enum Seen {
     Owned(u64, u64),
     /// One of those processes or their store crashed, froze, or was slow or out of reach.
     SharingFaltered,
+    /// This process made its first call to a store that had lost its data at this time.
+    Newcomer(u64, Duration),
     /// The process with this number did not run for this long, from now. A lone one has number 0
     /// unless it is [`Owned`](Self::Owned).
     Suspended(u64, Duration),
@@ -107,6 +109,8 @@ pub enum Seen {
     NamedIssuer(IpAddr, Box<Url>),
     /// This connection was given up before it carried a request.
     Abandoned(u64),
+    /// This connection had lain ready and idle before its first request, so it counts as a kept one.
+    Kept(u64),
     /// A try of this request failed before anything was written.
     Unsent(u64),
     /// The sender wrote the request of this exchange.

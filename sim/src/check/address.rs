@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::index::Exchange;
 use super::{Findings, Index, pace};
+use crate::Seen;
 use crate::trace::host;
 
 /// The sites that may refuse in a row, besides those that were in flight at each of five holds.
@@ -14,12 +15,13 @@ const MOST_REFUSING: usize = 15;
 
 pub fn check(index: &Index, findings: &mut Findings) {
     for ((_, address), exchanges) in shared(index) {
-        let terms = Vec::from_iter(exchanges.iter().map(|exchange| index.terms.of(exchange.site)));
-        let in_flight =
-            terms.iter().map(|it| it.in_flight).fold(index.terms.per_address, usize::max);
+        // A try that got no further than its connection may have been the generous one.
+        let sites = exchanges.iter().map(|exchange| exchange.site).chain(unreached(index));
+        let in_flight = sites
+            .map(|site| index.terms.of(site).in_flight)
+            .fold(index.terms.per_address, usize::max);
         pace::in_flight(exchanges.iter().copied(), in_flight, &address.to_string(), findings);
         if let Some(rate) = index.terms.address_rate {
-            // A try that got no further than its connection may have been the generous one.
             let all = || index.terms.named.values().chain([&index.terms.general]);
             let pauses = index.fetches.values().filter_map(|fetch| fetch.want.pause);
             let interval = all()
@@ -33,6 +35,16 @@ pub fn check(index: &Index, findings: &mut Findings) {
         }
         refusals(index, &exchanges, in_flight, findings);
     }
+}
+
+/// The sites that were looked up and never reached, so that the trace does not show their address.
+fn unreached<'a>(index: &Index<'a>) -> impl Iterator<Item = &'a str> {
+    index.events().filter_map(|(_, seen)| {
+        let Seen::LookedUp { host: name, .. } = seen else { return None };
+        let name = name.trim_end_matches('.');
+        let is_reached = |it: &Exchange| it.received.is_some() && host(&it.message.url) == name;
+        (!index.exchanges.iter().any(is_reached)).then(|| index.terms.site(name))
+    })
 }
 
 /// The exchanges of each process with each address or IPv6 /64 at which it has asked several hosts.

@@ -146,7 +146,9 @@ impl<'a> Index<'a> {
                 Seen::Owned(connection, process) => _ = index.owners.insert(*connection, *process),
                 Seen::SharingFaltered | Seen::Suspended(..) => index.falters.push(at),
                 Seen::CutOff(until) => index.outages.push(at.time..*until),
-                Seen::Abandoned(connection) => _ = dials.remove(connection),
+                Seen::Abandoned(connection) | Seen::Kept(connection) => {
+                    _ = dials.remove(connection)
+                }
                 Seen::Written(id, message) => {
                     places.insert(*id, index.exchanges.len());
                     let dialed = dials.remove(&message.connection);

@@ -6,9 +6,12 @@ use std::time::Duration;
 
 use super::index::{Exchange, Fetch};
 use super::robots::Known;
-use super::{Findings, Index, limiter};
-use crate::Rate;
+use super::{At, Findings, Index, limiter};
 use crate::trace::host;
+use crate::{Rate, Seen};
+
+/// The shortest stop that can outlast what is left of the lease on a shared turn.
+const LAPSE: Duration = Duration::from_secs(3);
 
 pub fn check(index: &Index, findings: &mut Findings) {
     let known = Known::new(index);
@@ -20,7 +23,7 @@ pub fn check(index: &Index, findings: &mut Findings) {
     };
     for (site, exchanges) in index.sites() {
         let terms = index.terms.of(site);
-        gaps(&exchanges, "the pause", |_, next| pause(index, &with_pauses, next), findings);
+        gaps(index, &exchanges, "the pause", |_, next| pause(index, &with_pauses, next), findings);
 
         // Hosts that share a budget do not share a robots.txt, so its delay binds one host.
         let mut hosts = BTreeMap::<_, Vec<_>>::new();
@@ -28,7 +31,7 @@ pub fn check(index: &Index, findings: &mut Findings) {
             hosts.entry(host(&exchange.message.url)).or_default().push(*exchange);
         }
         for exchanges in hosts.values() {
-            gaps(exchanges, "Crawl-delay", |_, next| delay(next), findings);
+            gaps(index, exchanges, "Crawl-delay", |_, next| delay(next), findings);
         }
 
         findings.examined += terms.rates.len() * exchanges.len().saturating_sub(1);
@@ -50,7 +53,9 @@ pub fn check(index: &Index, findings: &mut Findings) {
         };
         own(earlier).min(own(next))
     };
-    twins.values().for_each(|exchanges| gaps(exchanges, "the common pause", common, findings));
+    twins
+        .values()
+        .for_each(|exchanges| gaps(index, exchanges, "the common pause", common, findings));
     in_flight(&index.exchanges, index.terms.concurrency, "all sites", findings);
     if let Some(extra) = index.terms.max_requests.and_then(|most| index.exchanges.get(most)) {
         findings.add(extra.written, format!("{extra} is one more than the run may send"));
@@ -72,6 +77,7 @@ fn pause(index: &Index, with_pauses: &[&Fetch], exchange: &Exchange) -> Duration
 }
 
 fn gaps(
+    index: &Index,
     exchanges: &[&Exchange],
     name: &str,
     least: impl Fn(&Exchange, &Exchange) -> Duration,
@@ -87,10 +93,31 @@ fn gaps(
     for [(before, earlier), (at, next)] in arrivals.array_windows() {
         let (gap, least) = (at.time - before.time, least(earlier, next));
         findings.examined += usize::from(!least.is_zero());
-        if gap < least {
+        let is_excused =
+            || has_lost_turn(index, earlier, next) || has_lost_turn(index, next, earlier);
+        if gap < least && !is_excused() {
             findings.add(*at, format!("{next} came {gap:?} after {earlier}; {name} is {least:?}"));
         }
     }
+}
+
+/// The promise's stated limits: the shared turn of `sent` lapsed while its process was frozen in
+/// mid-request, or the store forgot it and then met the process of `other` for the first time.
+fn has_lost_turn(index: &Index, sent: &Exchange, other: &Exchange) -> bool {
+    let is_on_its_way = |at: At| sent.written < at && sent.received.is_some_and(|end| at < end);
+    sent.process != other.process
+        && index.events().any(|(at, seen)| match *seen {
+            Seen::Suspended(process, time) => {
+                process == sent.process && time >= LAPSE && is_on_its_way(at)
+            }
+            // The others hear of the loss as soon as they would of a hold.
+            Seen::Newcomer(process, lost) => {
+                process == other.process
+                    && sent.began.time < lost + index.terms.hold_lag
+                    && sent.first_byte.or(sent.ended).is_none_or(|answered| lost < answered.time)
+            }
+            _ => false,
+        })
 }
 
 /// A bucket that holds `burst` tokens and starts full.

@@ -116,7 +116,9 @@ impl Driver {
     }
 
     fn call_store(&mut self, sim: &mut Simulation, id: CallId, call: Call) {
-        let Some(reply) = self.shared.store.borrow_mut().answer(sim, call) else { return };
+        let Some(reply) = self.shared.store.borrow_mut().answer(sim, self.process, call) else {
+            return;
+        };
         let delay = sim.delay(Fault::SlowStore, Target::Store, 30);
         if !delay.is_zero() {
             sim.see(Seen::SharingFaltered);

@@ -61,6 +61,7 @@ impl Socket {
                 };
                 shared.lines.borrow_mut().insert(local, self.line.clone());
                 self.state = State::Open(stream);
+                self.line.borrow_mut().heard = shared.sim().now;
                 return Poll::Ready(NetEvent::Connected(conn));
             }
             State::Open(stream) if self.reading => {
@@ -68,6 +69,7 @@ impl Socket {
             }
             State::Open(_) | State::Ended => return Poll::Pending,
         };
+        self.line.borrow_mut().heard = shared.sim().now;
         match (read, buffer.filled()) {
             (Err(_), _) => self.end(conn, shared, Ending::Reset),
             (_, []) => {

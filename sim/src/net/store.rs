@@ -26,6 +26,8 @@ pub struct Store {
     /// Every call that it remembers, from which a restart rebuilds it.
     journal: Vec<(Stamp, Call)>,
     restarted: Option<Moment>,
+    /// The true time of that restart.
+    lost: Option<Duration>,
     /// What its clock would show at the start of the run, as it is now set.
     setting: Duration,
     /// The restart that each caller knows of, and what it knows of the clock.
@@ -43,6 +45,7 @@ impl Store {
             clock: Clock::unsteady(sim),
             journal: Vec::new(),
             restarted: None,
+            lost: None,
             setting: Duration::from_secs(1_800_000_000),
             callers: BTreeMap::new(),
             away_until: Duration::ZERO,
@@ -50,7 +53,12 @@ impl Store {
     }
 
     /// The answer to a call, unless that is lost.
-    pub fn answer(&mut self, sim: &mut Simulation, call: Call) -> Option<Result<Reply, Error>> {
+    pub fn answer(
+        &mut self,
+        sim: &mut Simulation,
+        process: u64,
+        call: Call,
+    ) -> Option<Result<Reply, Error>> {
         if sim.strikes(Fault::StoreClockJump, Target::Store) {
             sim.see(Seen::SharingFaltered);
             let far = pick(&mut sim.rng, &[10, 100, 36_000]);
@@ -64,10 +72,14 @@ impl Store {
             self.away_until = sim.now + ticks(&mut sim.rng, 1, 30);
         } else if sim.strikes(Fault::StoreRestart, Target::Store) {
             sim.see(Seen::SharingFaltered);
+            self.lost = Some(sim.now);
             self.restart(sim.rng.usize(..=self.journal.len()), now);
         }
         let stamp = (sim.now >= self.away_until).then(|| {
             let is_new = !self.callers.contains_key(&call.caller);
+            if let Some(lost) = self.lost.filter(|_| is_new) {
+                sim.see(Seen::Newcomer(process, lost));
+            }
             let (told, clock) = self.callers.entry(call.caller).or_default();
             if std::mem::replace(told, self.restarted) != self.restarted {
                 clock.set_start(self.restarted.filter(|&start| start <= now));

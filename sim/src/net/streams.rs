@@ -1,7 +1,9 @@
 //! The tap's view of a connection that speaks HTTP/2. It shares no code with the transport's library.
 
 use std::collections::BTreeMap;
+use std::io;
 
+use flate2::read::GzDecoder;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::http2::{Frame, PREFACE};
@@ -24,6 +26,15 @@ pub struct Streams {
 struct Open {
     exchange: u64,
     has_head: bool,
+    body: Vec<u8>,
+}
+
+impl Open {
+    /// Whether the body has shown its own end, so that a break can only take its trailers.
+    fn has_end_mark(&self) -> bool {
+        !self.body.is_empty()
+            && io::copy(&mut GzDecoder::new(&self.body[..]), &mut io::sink()).is_ok()
+    }
 }
 
 impl Streams {
@@ -37,7 +48,8 @@ impl Streams {
                     let exchange = *last.insert(sim.serial());
                     sim.see(Seen::Written(exchange, message.clone().into()));
                     self.asked.insert(frame.stream, (exchange, message));
-                    self.open.insert(frame.stream, Open { exchange, has_head: false });
+                    self.open
+                        .insert(frame.stream, Open { exchange, has_head: false, body: Vec::new() });
                 }
                 Frame::RST_STREAM => self.end(sim, frame.stream, false),
                 Frame::GOAWAY => self.close(sim),
@@ -73,6 +85,7 @@ impl Streams {
                     sim.see(Seen::FirstByte(open.exchange));
                     sim.see(Seen::HeadRead(open.exchange));
                 }
+                (Frame::DATA, Some(open)) => open.body.extend(&frame.payload),
                 (Frame::RST_STREAM, _) => self.turn_back(sim, frame.stream),
                 (Frame::GOAWAY, _) => {
                     let past = self.open.range(frame.number() + 1..).map(|(stream, _)| *stream);
@@ -92,6 +105,10 @@ impl Streams {
         if self.open.get(&1).is_some_and(|first| !first.has_head) {
             self.turn_back(sim, 1);
         }
+        let whole = self.open.iter().filter(|(_, open)| open.has_end_mark());
+        for stream in Vec::from_iter(whole.map(|(stream, _)| *stream)) {
+            self.end(sim, stream, true);
+        }
         self.close(sim);
     }
 
@@ -105,10 +122,12 @@ impl Streams {
     }
 
     fn turn_back(&mut self, sim: &mut Simulation, stream: u32) {
-        if let Some(open) = self.open.get(&stream) {
+        let Some(open) = self.open.get(&stream) else { return };
+        let whole = open.has_end_mark();
+        if !whole {
             sim.see(Seen::TurnedBack(open.exchange));
         }
-        self.end(sim, stream, false);
+        self.end(sim, stream, whole);
     }
 
     fn end(&mut self, sim: &mut Simulation, stream: u32, whole: bool) {

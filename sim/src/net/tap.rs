@@ -1,6 +1,7 @@
 //! Watches the bytes of one connection, so that the trace owes nothing to the transport's word.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use politeness::transport::Ending;
 
@@ -26,6 +27,8 @@ pub struct Line {
     pub ending: Option<Ending>,
     /// The last exchange that was written.
     pub exchange: Option<u64>,
+    /// When the sender last had news of it.
+    pub heard: Duration,
     reading: Option<Reading>,
 }
 
@@ -49,11 +52,15 @@ impl Line {
             has_fallen_back: false,
             ending: None,
             exchange: None,
+            heard: Duration::ZERO,
             reading: None,
         }
     }
 
     pub fn wrote(&mut self, sim: &mut Simulation, bytes: &[u8]) {
+        if self.exchange.is_none() && self.heard < sim.now {
+            sim.see(Seen::Kept(self.id));
+        }
         if let Some(streams) = &mut self.streams {
             self.exchange = streams.wrote(sim, self.id, bytes).or(self.exchange);
         } else if let Some((Asked::Request(message), _)) = read_request(bytes, self.id, self.secure)
