@@ -83,7 +83,9 @@ fn earned(fetch: &Fetch, exchange: &Exchange, entry: &Reply, at: At) -> bool {
         && match entry.status.as_u16() {
             200..300 => {
                 let good = reply.status.is_success() || reply.status == 304;
-                good && exchange.whole && reply.body == entry.body
+                // A compressed body's own end mark shows it whole, though its trailers were lost.
+                let is_whole = exchange.whole || (reply.status == 200 && !entry.body.is_empty());
+                good && is_whole && reply.body == entry.body
             }
             300..400 => reply.status == entry.status,
             _ => false,
@@ -185,14 +187,14 @@ fn uses_a_hit(
         return Ok(());
     }
     // The key covers credentials and logins. A challenge can change the former, and a cookie the
-    // latter, unless it was handed to a plain visitor.
+    // latter, unless it was handed to one who was a plain visitor on each hop so far.
     let may_change_key = |e: &Exchange| {
-        let is_visitors = e.message.method.is_safe()
-            && !shows_secret(index, e)
-            && !e.message.url.query_pairs().any(|(name, _)| name == "token")
-            && index
-                .fetch(e)
-                .is_some_and(|it| it.want.method.is_safe() && it.want.url.username().is_empty());
+        let is_visitors = index.fetch(e).is_some_and(|it| {
+            let hops = index.exchanges_of(it);
+            it.want.method.is_safe()
+                && it.want.url.username().is_empty()
+                && !hops.iter().any(|hop| hop.written <= e.written && shows_secret(index, hop))
+        });
         let sets_cookie = e.reply.is_some_and(|reply| reply.headers.contains_key("set-cookie"));
         e.status() == Some(401) || (sets_cookie && !is_visitors)
     };
@@ -210,6 +212,8 @@ fn uses_a_hit(
         (&ours.method, &ours.url, &ours.headers) == (&theirs.method, &theirs.url, &theirs.headers)
             && theirs.replays
             && theirs.cache != CacheMode::Fresh
+            // A request that earned a cookie is a hit only offline.
+            && (theirs.cache != CacheMode::Only || ours.cache == CacheMode::Only)
             && !challenged(earlier)
             && matches!(earlier.ends[..], [(at, End::Success { status, truncated: false, .. })]
                 if at < fetch.wanted && status.is_success())
@@ -224,6 +228,7 @@ fn shows_secret(index: &Index, exchange: &Exchange) -> bool {
         !secret.text.contains("-cookie-") && secret.origins.contains(&exchange.origin)
     };
     index.terms.secrets.iter().any(|secret| is_for_it(&secret))
+        || exchange.message.url.query_pairs().any(|(name, _)| name == "token")
 }
 
 /// No name is looked up, and no robots.txt read, for hosts that only offline requests name.
