@@ -83,9 +83,7 @@ fn earned(fetch: &Fetch, exchange: &Exchange, entry: &Reply, at: At) -> bool {
         && match entry.status.as_u16() {
             200..300 => {
                 let good = reply.status.is_success() || reply.status == 304;
-                // A compressed body's own end mark shows it whole, though its trailers were lost.
-                let is_whole = exchange.whole || (reply.status == 200 && !entry.body.is_empty());
-                good && is_whole && reply.body == entry.body
+                good && exchange.whole && reply.body == entry.body
             }
             300..400 => reply.status == entry.status,
             _ => false,
