@@ -39,10 +39,6 @@ impl Home {
             renamed: all.any(|headers| headers.contains_key(header::USER_AGENT)),
         }
     }
-
-    pub fn has_secrets(&self) -> bool {
-        self.has_secrets
-    }
 }
 
 fn same_origin(a: &Url, b: &Url) -> bool {

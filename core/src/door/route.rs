@@ -154,7 +154,10 @@ impl Politeness {
             let site = self.fetches[slot].site;
             let queue = &mut self.sites[site].queue;
             if at_front {
-                queue.push_front(ticket)
+                // The next answer is taken for the probe's, so nothing may pass it.
+                let first = queue.front().and_then(|&first| self.fetches.holder(first));
+                let is_probe = first.is_some_and(|first| first.purpose == Purpose::Probe);
+                queue.insert(is_probe.into(), ticket)
             } else {
                 queue.push_back(ticket)
             }

@@ -373,3 +373,26 @@ fn a_probe_has_no_secret_that_the_redirect_to_its_page_withheld() {
     assert_eq!(chosen.len(), 2);
     assert!(chosen.iter().all(|(_, sent)| !sent.headers.contains_key("x-api-key")));
 }
+
+#[test]
+fn a_probe_has_the_password_and_the_cookies_with_which_its_page_worked() {
+    let mut world = World::new(|_| {});
+    world.serve(|request| match (request.url.path(), header(request, "authorization")) {
+        ("/go", _) => redirect(303, "/go/on"),
+        ("/go/on", "") => status(401).header("www-authenticate", "Basic"),
+        ("/go/on", _) => ok("page"),
+        _ => status(403),
+    });
+    world.want(get("ann:secret@a.test/go")).run().get_pages("a.test", 4).run();
+    assert!((1..5).all(|id| world.failure(id).kind == FailureKind::Http), "{}", world.ends());
+
+    let mut world = crate::cookies::with_jar(World::new(|config| {
+        config.home = Some("http://b.test/".parse().unwrap());
+        config.headers.insert("x-api-key", "canary".parse().unwrap());
+    }));
+    world.on("b.test/", [redirect(301, "http://a.test/")]);
+    world.on("a.test/", [ok("page").header("set-cookie", "visit=1")]).get("b.test/").run();
+    world.on("a.test/1", [status(403)]).get("a.test/1").run();
+    let (_, probe) = world.sent.iter().rfind(|(_, sent)| sent.url.path() == "/").unwrap();
+    assert_eq!([header(probe, "cookie"), header(probe, "x-api-key")], ["visit=1", ""]);
+}

@@ -162,3 +162,25 @@ fn a_site_that_serves_all_but_its_robots_txt_is_asked_for_that_twice() {
     world.on("a.test/robots.txt", [status(403)]).get_pages("a.test", 9).run();
     assert_eq!((kinds(&world), world.sent.len()), (vec!["ok".to_owned(); 9], 11));
 }
+
+#[test]
+fn a_hop_that_comes_back_from_the_cache_is_not_taken_for_the_probe() {
+    let mut world = cached(Mode::Use);
+    world.serve(|request| match request.url.path() {
+        "/" => html("page"),
+        "/way" => redirect(302, "/end"),
+        "/end" => status(401),
+        "/go" => redirect(302, "/way"),
+        _ => status(403),
+    });
+    world.get("a.test/").run().cache = None;
+    world.reads.clear();
+    world.get("a.test/1 a.test/2 a.test/go");
+    for step in 10..200 {
+        for read in std::mem::take(&mut world.until(f64::from(step) / 2.0).reads) {
+            world.tell(Event::CacheRead(read, Ok(Vec::new())));
+        }
+    }
+    assert_eq!(world.ends().matches("http").count(), 3, "{}", world.ends());
+    assert!(!world.logged().iter().any(|line| line.contains("refuses us")), "{}", world.wire());
+}

@@ -24,6 +24,10 @@ pub(in crate::door) struct KnownPage {
     pub(super) is_direct: bool,
     reach: Reach,
     anonymous: bool,
+    /// A probe is a request of its own, and must not gain the secrets that a redirect withheld: those
+    /// of the run, unless it was `at_home`, and those of the host, on plain http `after_https`.
+    at_home: bool,
+    after_https: bool,
     settings: Option<Arc<Settings>>,
     extras: Option<Box<(HeaderMap, Option<Box<Credentials>>)>>,
 }
@@ -77,12 +81,15 @@ impl Politeness {
         let site = self.sites.site(&self.config, site_name(&request.url));
         self.touch(site);
         self.note_old_landmark(site, &request);
+        let at_home = self.is_home(&request);
         self.sites[site].known_page.get_or_insert_with(|| KnownPage {
             extras: request.has_extras().then(|| Box::new((request.headers, request.credentials))),
             url: request.url,
             is_direct: false,
             reach: request.reach,
             anonymous: request.anonymous,
+            at_home,
+            after_https: false,
             settings: request.settings,
         });
     }
@@ -99,8 +106,6 @@ impl Politeness {
         let is_direct =
             fetch.hop.count == 0 || (fetch.hop.detour.is_none() && source != Source::Cache);
         let is_trusted = fetch.is_trusted();
-        // A probe is a request of its own, and must not gain the secrets that a redirect withheld.
-        let was_withheld = fetch.is_downgraded() || (!is_trusted && self.home.has_secrets());
         let known = &mut self.sites[fetch.site].known_page;
         if fetch.method() != Method::GET
             || fetch.hop.is_login
@@ -114,7 +119,9 @@ impl Politeness {
             url: fetch.hop.url.clone(),
             is_direct,
             reach: fetch.hop.reach,
-            anonymous: request.anonymous || was_withheld,
+            anonymous: request.anonymous,
+            at_home: fetch.at_home && is_trusted,
+            after_https: fetch.hop.after_https,
             settings: request.settings.take(),
             extras: has_extras.then(|| {
                 let mut headers = std::mem::take(&mut request.headers);
@@ -153,10 +160,13 @@ impl Politeness {
                 }
             }
             Some(Probe::KnownPage) => {
-                let Some(request) = self.known_page(key).map(KnownPage::request) else { return };
-                let at_home = self.is_home(&request);
-                let slot = self.add_fetch(Purpose::Probe, request);
-                self.fetches[slot].at_home = at_home;
+                let Some(known @ &KnownPage { at_home, after_https, .. }) = self.known_page(key)
+                else {
+                    return;
+                };
+                let slot = self.add_fetch(Purpose::Probe, known.request());
+                let probe = &mut self.fetches[slot];
+                (probe.at_home, probe.hop.after_https) = (at_home, after_https);
                 self.route(slot);
             }
             None => {}
