@@ -128,7 +128,8 @@ fn turns(
         let unseen = excuses.troubled_until(exchange.site, exchange.written);
         let proof = served.filter(|page| Some(page.began.time) > trouble.max(unseen));
         let is_well = |later: &Exchange| {
-            trouble.max(unseen).is_none() || proof.is_some_and(|page| page.origin == later.origin)
+            let is_alike = |it: &Exchange| it.origin == later.origin && it.process == later.process;
+            trouble.max(unseen).is_none() || proof.is_some_and(is_alike)
         };
         let later = exchanges[place..].iter().filter(|later| is_well(later));
         if let Some(wanted) = later.filter_map(|later| first_of_fetch(later)).min() {
@@ -138,7 +139,8 @@ fn turns(
             // A request whose try never came to be written may still be backing off.
             let since = unseen.map_or(since, |end| since.max(end + index.terms.max_backoff));
             let waited = exchange.began.time.saturating_sub(since);
-            if waited > allowed {
+            // A page that needed no robots.txt does not end the back-off of one that has failed.
+            if waited > allowed && !(exchange.is_for_robots_txt() && trouble.is_some()) {
                 let message = format!("{exchange} waited {waited:?}, but {allowed:?} is enough");
                 findings.add(exchange.began, message);
             }

@@ -65,6 +65,11 @@ impl World {
         config.defaults.stall_timeout = Some(TICK * 20);
         config.defaults.connect_timeout = Some(TICK * 20);
         config.limits.per_host = NonZeroUsize::new(terms.general.in_flight);
+        // An outage that is over before it is known to be one costs a try.
+        let is_brief = web.outage.as_ref().is_some_and(|it| it.end - it.start < TICK * 60);
+        if is_brief && terms.max_tries == 1 {
+            submissions.iter_mut().for_each(|(_, submission)| submission.want.certain = false);
+        }
         let script = Script { backlog: rng.bool(), ..Script::new(config, submissions) };
         Self {
             seed,
