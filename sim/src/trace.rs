@@ -89,7 +89,8 @@ pub enum Seen {
     Owned(u64, u64),
     /// One of those processes or their store crashed, froze, or was slow or out of reach.
     SharingFaltered,
-    /// This process made its first call to a store that had lost its data at this time.
+    /// This process made its first call to a store that had lost turns at this time, with its data or
+    /// by a forward jump of its clock.
     Newcomer(u64, Duration),
     /// The process with this number did not run for this long, from now. A lone one has number 0
     /// unless it is [`Owned`](Self::Owned).

@@ -35,7 +35,7 @@ pub fn check(index: &Index, findings: &mut Findings) {
         }
 
         findings.examined += terms.rates.len() * exchanges.len().saturating_sub(1);
-        terms.rates.iter().for_each(|limit| rate(&exchanges, *limit, findings));
+        terms.rates.iter().for_each(|limit| rate(index, &exchanges, *limit, findings));
         let slots = index.terms.limiter.map_or(usize::MAX, |limit| limit.slots);
         in_flight(exchanges, terms.in_flight.min(slots), site, findings);
     }
@@ -121,11 +121,14 @@ fn has_lost_turn(index: &Index, sent: &Exchange, other: &Exchange) -> bool {
 }
 
 /// A bucket that holds `burst` tokens and starts full.
-fn rate(exchanges: &[&Exchange], limit: Rate, findings: &mut Findings) {
+fn rate(index: &Index, exchanges: &[&Exchange], limit: Rate, findings: &mut Findings) {
     let interval = limit.period / limit.count;
     let mut full_at = Duration::ZERO;
     for exchange in exchanges {
         if exchange.written.time + interval * (limit.burst - 1) < full_at {
+            if exchanges.iter().any(|other| has_lost_turn(index, other, exchange)) {
+                continue;
+            }
             findings.add(exchange.written, format!("{exchange} is over {limit:?}"));
         }
         full_at = full_at.max(exchange.written.time) + interval;

@@ -26,7 +26,7 @@ pub struct Store {
     /// Every call that it remembers, from which a restart rebuilds it.
     journal: Vec<(Stamp, Call)>,
     restarted: Option<Moment>,
-    /// The true time of that restart.
+    /// The true time at which it last lost turns: by a restart, or by a clock that was set forward.
     lost: Option<Duration>,
     /// What its clock would show at the start of the run, as it is now set.
     setting: Duration,
@@ -62,7 +62,10 @@ impl Store {
         if sim.strikes(Fault::StoreClockJump, Target::Store) {
             sim.see(Seen::SharingFaltered);
             let far = pick(&mut sim.rng, &[10, 100, 36_000]);
-            self.setting = self.setting + ticks(&mut sim.rng, 0, 2 * far) - TICK * far as u32;
+            let setting = self.setting + ticks(&mut sim.rng, 0, 2 * far) - TICK * far as u32;
+            if setting > std::mem::replace(&mut self.setting, setting) {
+                self.lost = Some(sim.now);
+            }
         }
         // Callers compare it with a clock that has the same drift, since a real one has next to none.
         let steady = self.clock.at(sim.now) - Moment::START;
