@@ -20,7 +20,7 @@ use crate::{Cause, Fault, Issuers, Moment, ProxyKind, Step};
 const STAGGER: Duration = Duration::from_millis(250);
 /// One try's share of the sockets. Past it, the oldest attempt makes way for the next address.
 const MOST_RUNNERS: usize = 4;
-/// How long an attempt must have gone unanswered before it makes way.
+/// How long an attempt must have gone unanswered before it makes way, or half the connect timeout if less.
 const PATIENCE: Duration = Duration::from_secs(4);
 
 pub(super) struct Race {
@@ -172,7 +172,8 @@ impl Transport {
             0 => has_room,
             runners => has_spare && runners < MOST_RUNNERS,
         };
-        if (has_socket || now - race.last_start >= PATIENCE)
+        let patience = PATIENCE.min(request.timeouts.connect / 2);
+        if (has_socket || now - race.last_start >= patience)
             && let Some(address) = race.untried.pop_front()
         {
             if !has_socket {

@@ -74,6 +74,16 @@ fn with_no_socket_to_spare_a_silent_address_makes_way() {
 }
 
 #[test]
+fn a_silent_address_makes_way_within_a_short_connect_timeout() {
+    let (mut rig, mut request) = (Rig::limited(1), get(NAMED));
+    request.timeouts.connect = Duration::from_secs(2);
+    rig.send(1, request).drain();
+    rig.resolve(0, "2001:db8::1 203.0.113.1").drain();
+    rig.expect_after(999, "");
+    rig.expect_after(1, "close c0, connect c1 203.0.113.1:80");
+}
+
+#[test]
 fn a_handshake_can_be_refused_broken_or_too_slow() {
     let mut rig = Rig::new();
     for number in 0..3 {
