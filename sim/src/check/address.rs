@@ -14,9 +14,10 @@ use crate::trace::host;
 const MOST_REFUSING: usize = 15;
 
 pub fn check(index: &Index, findings: &mut Findings) {
+    let unreached = Vec::from_iter(unreached(index));
     for ((_, address), exchanges) in shared(index) {
         // A try that got no further than its connection may have been the generous one.
-        let sites = exchanges.iter().map(|exchange| exchange.site).chain(unreached(index));
+        let sites = exchanges.iter().map(|exchange| exchange.site).chain(unreached.iter().copied());
         let in_flight = sites
             .map(|site| index.terms.of(site).in_flight)
             .fold(index.terms.per_address, usize::max);
@@ -37,13 +38,17 @@ pub fn check(index: &Index, findings: &mut Findings) {
     }
 }
 
-/// The sites that were looked up and never reached, so that the trace does not show their address.
+/// The sites that were looked up or written to and never reached, so that the trace does not show their address.
 fn unreached<'a>(index: &Index<'a>) -> impl Iterator<Item = &'a str> {
-    index.events().filter_map(|(_, seen)| {
-        let Seen::LookedUp { host: name, .. } = seen else { return None };
-        let name = name.trim_end_matches('.');
-        let is_reached = |it: &Exchange| it.received.is_some() && host(&it.message.url) == name;
-        (!index.exchanges.iter().any(is_reached)).then(|| index.terms.site(name))
+    let received = index.exchanges.iter().filter(|it| it.received.is_some());
+    let reached = BTreeSet::from_iter(received.map(|it| host(&it.message.url)));
+    index.events().filter_map(move |(_, seen)| {
+        let name = match seen {
+            Seen::LookedUp { host: name, .. } => name.trim_end_matches('.'),
+            Seen::Written(_, message) => host(&message.url),
+            _ => return None,
+        };
+        (!reached.contains(name)).then(|| index.terms.site(name))
     })
 }
 

@@ -82,8 +82,9 @@ fn earned(fetch: &Fetch, exchange: &Exchange, entry: &Reply, at: At) -> bool {
     accepted
         && match entry.status.as_u16() {
             200..300 => {
-                let good = reply.status.is_success() || reply.status == 304;
-                good && exchange.whole && reply.body == entry.body
+                // A 304 is all head.
+                let good = (reply.status.is_success() && exchange.whole) || reply.status == 304;
+                good && reply.body == entry.body
             }
             300..400 => reply.status == entry.status,
             _ => false,
@@ -197,7 +198,10 @@ fn uses_a_hit(
         e.status() == Some(401) || (sets_cookie && !is_visitors)
     };
     let challenged = |earlier: &Fetch| {
-        let hops = index.exchanges_of(earlier);
+        // A hop that the cache answered shows only in the request that stored it.
+        let alike = users.iter().filter(|it| it.want.url == earlier.want.url);
+        let mut hops = Vec::from_iter(alike.flat_map(|it| index.exchanges_of(it)));
+        hops.retain(|hop| earlier.ends.iter().any(|(ended, _)| hop.written < *ended));
         let visited = |name: &str| {
             name == host(&fetch.want.url)
                 || hops.iter().chain(exchanges).any(|hop| host(&hop.message.url) == name)

@@ -49,9 +49,15 @@ pub fn check(index: &Index, findings: &mut Findings) {
 
 /// Only a try that has failed can show beforehand that the next would come too late.
 fn may_miss_deadline(index: &Index, fetch: &Fetch) -> bool {
-    let is_failed_dial = |(at, seen): (_, &Seen)| {
-        fetch.is_open(at)
-            && matches!(seen, Seen::Abandoned(_) | Seen::LookedUp { smooth: false, .. })
+    let blames = |name: &str, at| {
+        matches!(fetch.ends[0], (ended, End::Failure { message, .. })
+            if at < ended && message.contains(&format!(" {name})")))
+    };
+    let is_failed_dial = |(at, seen): (_, &Seen)| match seen {
+        Seen::Abandoned(_) => fetch.is_open(at),
+        // A try can join a lookup that began before its request.
+        Seen::LookedUp { host, smooth: false } => fetch.is_open(at) || blames(host, at),
+        _ => false,
     };
     fetch.want.deadline.is_some_and(|time| {
         fetch.wanted.time + time <= fetch.ends[0].0.time

@@ -20,7 +20,7 @@ pub fn check(index: &Index, findings: &mut Findings) {
                 let fetch = message.request.and_then(|id| index.fetches.get(&id));
                 let is_strangers = fetch.is_some_and(|fetch| fetch.want.is_strangers());
                 // A probe repeats a hop of the caller's, and has no secret that the hop lacked,
-                // except the cookies that its host has set since.
+                // except the cookies that its host has set since, and a password given for its origin.
                 let text = with_headers(message.url.as_str(), &message.headers);
                 let is_repeated = |hop: &&Exchange| {
                     let theirs = with_headers(hop.message.url.as_str(), &hop.message.headers);
@@ -29,6 +29,7 @@ pub fn check(index: &Index, findings: &mut Findings) {
                         !text.contains(secret)
                             || theirs.contains(secret)
                             || is_newer_cookie(index, secret, hop, at)
+                            || is_newer_password(index, secret, hop, at)
                     })
                 };
                 let is_probe = || {
@@ -65,6 +66,21 @@ fn is_newer_cookie(index: &Index, secret: &str, hop: &Exchange, at: At) -> bool 
         (hop.written..at).contains(&heard)
             && header(&reply.headers, "set-cookie").is_some_and(|cookie| cookie.contains(secret))
     })
+}
+
+/// Whether the origin of `hop` got `secret` in answer to a prompt after that was written, and before `at`.
+fn is_newer_password(index: &Index, secret: &str, hop: &Exchange, at: At) -> bool {
+    let was_asked = |id| {
+        let mut since = index.events().filter(|(asked, _)| (hop.written..at).contains(asked));
+        since.any(|(_, seen)| *seen == Seen::Awaited(id))
+    };
+    let own = index.exchanges.iter().filter(|e| e.origin == hop.origin);
+    let holds = |e: &&Exchange| {
+        header(&e.message.headers, "authorization").is_some_and(|it| it.contains(secret))
+    };
+    let mut first = own.filter(holds).take(1);
+    first
+        .any(|e| (hop.written..at).contains(&e.written) && e.message.request.is_some_and(was_asked))
 }
 
 fn with_headers(url: &str, headers: &HeaderMap) -> String {
