@@ -22,6 +22,8 @@ struct Passage {
 /// held. Returns whether a request reached the site.
 pub fn requests(data: &[u8]) -> bool {
     let Some((&choice, bytes)) = data.split_first() else { return false };
+    // A long head is judged only at the ends of its lines.
+    let bytes = &[bytes, b"\n"].concat();
     let is_held = choice & 16 == 0;
     let whole = pass(bytes, bytes.len().max(1), is_held);
     let split = pass(bytes, 1 + usize::from(choice & 15), is_held);

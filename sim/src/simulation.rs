@@ -20,6 +20,7 @@ pub struct Recording {
 
 /// What a fault strikes.
 #[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "turmoil"), allow(dead_code))]
 pub enum Target<'a> {
     Request(u64),
     Connection(u64),
