@@ -6,6 +6,7 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use super::body::Body;
 use super::fetch::{Fetch, Slot};
 use super::{Politeness, allowance};
+use crate::header::cache_control::CacheControl;
 use crate::header::{packed, range};
 use crate::{Delivery, Failure, Head, Partial, Response, Sink};
 
@@ -41,6 +42,16 @@ struct CacheCopy {
     headers: HeaderMap,
     /// Empty while a try goes on from them. They count as memory in use.
     bytes: Bytes,
+}
+
+impl CacheCopy {
+    /// The headers of the whole, given those of a `later` part. No part may be stored against its word.
+    fn continued(mut self, later: &HeaderMap) -> HeaderMap {
+        if CacheControl::of(later).no_store {
+            self.headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        }
+        self.headers
+    }
 }
 
 impl Download {
@@ -173,7 +184,7 @@ impl Fetch {
 
     /// The response that the server would have given, had the body that `rest` ends not been cut.
     pub fn uncut(&mut self, rest: &Response) -> Option<Response> {
-        let headers = self.download.as_mut()?.copy.take()?.headers;
+        let headers = self.download.as_mut()?.copy.take()?.continued(&rest.headers);
         Some(Response { status: StatusCode::OK, headers, ..rest.clone() })
     }
 
@@ -245,7 +256,8 @@ impl Politeness {
             return self.warn_not_cached(slot, "was cut while memory was short");
         }
 
-        let headers = earlier.map_or_else(|| body.heard.head.headers.clone(), |copy| copy.headers);
+        let latest = &body.heard.head.headers;
+        let headers = earlier.map_or_else(|| latest.clone(), |copy| copy.continued(latest));
         download.copy = Some(CacheCopy { headers, bytes });
     }
 

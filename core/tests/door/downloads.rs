@@ -125,6 +125,17 @@ fn a_resumed_download_is_cached_whole() {
 }
 
 #[test]
+fn a_later_part_can_forbid_storing_the_whole() {
+    for (control, writes) in [("max-age=60", 1), ("no-store", 0)] {
+        let mut world = World::new(|config| config.defaults.cache = Some(cache::Mode::Fresh));
+        let first = tagged("ab").header("cache-control", "max-age=60").cut();
+        world.on("a.test/", [first, rest("2-3/4", "cd").header("cache-control", control)]);
+        world.want(changed(get("a.test/"), |it| it.delivery = Delivery::Stream)).run();
+        assert_eq!(world.writes.iter().filter(|it| it.body == "abcd").count(), writes);
+    }
+}
+
+#[test]
 fn a_redirect_that_the_caller_declines_commits_no_earlier_part() {
     let mut world = World::new(|_| {});
     world.on("a.test/", [ok("half").cut(), redirect(307, "/2")]).answer(|_| Answer::Follow(false));
