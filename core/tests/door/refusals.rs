@@ -396,3 +396,11 @@ fn a_probe_has_the_password_and_the_cookies_with_which_its_page_worked() {
     let (_, probe) = world.sent.iter().rfind(|(_, sent)| sent.url.path() == "/").unwrap();
     assert_eq!([header(probe, "cookie"), header(probe, "x-api-key")], ["visit=1", ""]);
 }
+
+#[test]
+fn a_second_ask_that_meets_a_challenge_ends() {
+    let mut world = World::new(|_| {});
+    world.on("a.test/1", [status(403), status(403).header("cf-mitigated", "challenge")]);
+    world.get_pages("a.test", 3).run();
+    assert_eq!(world.failure(1).kind, FailureKind::Blocked);
+}

@@ -106,6 +106,8 @@ impl Politeness {
         key: SiteKey,
         what: Unexplained,
     ) {
+        // Or it would wait for its own answer.
+        self.drop_second_ask(slot);
         let (fetch, site) = (&self.fetches[slot], &self.sites[key]);
         let is_stopping = self.reason_to_stop(slot).is_some();
         let explanation = match what.detour(fetch) {
