@@ -11,7 +11,7 @@ use crate::Result;
 use crate::figures::*;
 use crate::measure::{Race, run_once};
 use crate::nginx::{Nginx, Plan};
-use crate::track::Track;
+use crate::track::{Racer, Track};
 
 const SITES: usize = 100;
 const FETCH: &str = "fetch -i urls.txt --no-body";
@@ -184,15 +184,16 @@ pub fn cache(track: &Track) -> Result<()> {
     const CACHE: &str = "--pause 0 --cache use --cache-dir cache --state-dir state";
     let count = track.scaled(100_000);
     let mut nginx = interleaved(track, "http", count)?;
-    let replay = || track.polite("polite", &format!("{FETCH} {CACHE}"));
+    // Another release may not read this one's cache.
+    let ours = |command: &str| -> Result<_> {
+        Ok(track.polite("polite", &format!("{command} {CACHE}"))?.map(Racer::without_rival))
+    };
+    let replay = || ours(FETCH);
     if let Some(filler) = replay()? {
         run_once(track, &mut nginx, &filler, None)?;
     }
     let url = nginx.url("http", 0, "/page/0.html");
-    let racers = vec![
-        track.polite("polite", &format!("get {url} {CACHE}"))?,
-        track.peer("curl", &format!("-s {url}")),
-    ];
+    let racers = vec![ours(&format!("get {url}"))?, track.peer("curl", &format!("-s {url}"))];
     Race::new("One page: ours from the cache, curl's from loopback".into(), racers, &[MILLIS])
         .run(track, &mut nginx)?;
     let title = format!("{count} pages: ours from the cache, curl's from loopback");

@@ -38,6 +38,11 @@ impl Racer {
     pub fn under(self, wrapper: &str) -> Self {
         Self { wrapper: wrapper.to_owned(), ..self }
     }
+
+    /// Keeps the other `polite` from doing the same work.
+    pub fn without_rival(self) -> Self {
+        Self { is_polite: false, ..self }
+    }
 }
 
 impl Track {
