@@ -15,8 +15,11 @@ use crate::{Flow, Moment, Report, Wait};
 /// A site that wants more within this time keeps the size of its refills, or gets twice as much if
 /// it had to wait for the last.
 const QUICK: Duration = Duration::from_millis(100);
-/// Refills grow only up to this size, since small ones stay in the processor's caches.
-const MAX_REFILL: usize = 64;
+/// Refills grow only up to a share of this, since few requests stay in the processor's caches.
+const ALL_REFILLS: usize = 512;
+/// The bounds of that share. The lower one is for a quick site among many slow ones.
+const MIN_SHARE: usize = 8;
+const MAX_SHARE: usize = 64;
 /// The most requests in flight that a site's supply is sized for.
 const MAX_WIDTH: usize = 256;
 
@@ -216,13 +219,14 @@ impl Politeness {
         let Some(key) = self.backlogs.running_low.pop_front_if(|_| has_room) else { return false };
         let site = &mut self.sites[key];
         let least = 2 * site.profile.limits.per_host().min(MAX_WIDTH);
+        let most = (ALL_REFILLS / self.backlogs.open.max(1)).clamp(MIN_SHARE, MAX_SHARE);
         let supply = &mut site.supply;
         let quick = supply
             .last_refill
             .replace(self.now.mono)
             .is_some_and(|last| self.now.mono - last < QUICK);
         supply.refill_size = match (quick, std::mem::take(&mut supply.ran_out)) {
-            (true, true) => (supply.refill_size * 2).min(MAX_REFILL),
+            (true, true) => (supply.refill_size * 2).min(most),
             (true, false) => supply.refill_size,
             (false, _) => supply.refill_size / 2,
         }

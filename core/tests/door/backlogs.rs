@@ -36,6 +36,25 @@ fn every_site_is_kept_busy_with_a_few_requests_in_hand() {
 }
 
 #[test]
+fn the_more_sites_run_out_quickly_the_less_each_is_given() {
+    for (sites, largest) in [(1, 64), (16, 32), (100, 8)] {
+        let mut world = World::new(|config| config.defaults.pause = Some(secs(0.0)));
+        let backlog = |site: &str| Event::Backlog { flow: Flow(0), site: site.into(), more: true };
+        for site in 0..sites {
+            world.tell(backlog(&format!("s{site}.test")));
+        }
+        let mut counts = Vec::new();
+        for _ in 0..8 {
+            for (site, count) in std::mem::take(&mut world.until(0.0).refills) {
+                world.get_pages(&site, count).until(0.0).tell(backlog(&site));
+                counts.push(count);
+            }
+        }
+        assert_eq!(counts.iter().max(), Some(&largest), "{sites} sites");
+    }
+}
+
+#[test]
 fn a_full_window_asks_for_no_more_until_there_is_room() {
     let mut world = World::new(|config| config.window = 2);
     let most = feed(&mut world, &[("a.test", 5), ("b.test", 5), ("c.test", 5)], 60);

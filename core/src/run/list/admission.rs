@@ -199,7 +199,7 @@ impl<R: Reader> List<R> {
             None => need,
         };
         let page = open.chain.as_ref().map(|chain| chain.page());
-        work.start(request, (path, page), need, policy, open);
+        work.start(request, (path, page), need, policy, Box::new(open));
         Ok(())
     }
 

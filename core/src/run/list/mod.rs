@@ -120,7 +120,8 @@ impl<R: Reader> Source for List<R> {
     type Offer<'a> = Listed<'a>;
     type Policy = R::Policy;
     type Ended = Fetched;
-    type Note = Open<R::Policy>;
+    // Boxed, so that the table of them stays in the processor's caches.
+    type Note = Box<Open<R::Policy>>;
 
     fn attach(&mut self, work: &mut Work<Self>) {
         self.in_first_format = work.journal.lock().has_first_format();
@@ -157,7 +158,8 @@ impl<R: Reader> Source for List<R> {
 
     fn hear(&mut self, report: Report, work: &mut Work<Self>) -> io::Result<()> {
         let Report::Ask(id, ticket, question) = report else { return Ok(()) };
-        let Some(Open { label, key, chain, .. }) = work.open.get(&id) else { return Ok(()) };
+        let Some(open) = work.open.get(&id) else { return Ok(()) };
+        let Open { label, key, chain, .. } = &**open;
         let answer = match (question, key, &self.pages) {
             (Question::AboutToAct, Some(key), _) => {
                 let record = work.record_to_keep(label, &doubt(), true);
@@ -183,7 +185,7 @@ impl<R: Reader> Source for List<R> {
         ending: (Outcome, Saved),
         work: &mut Work<Self>,
     ) -> io::Result<()> {
-        self.deliver(open, ending, work)
+        self.deliver(*open, ending, work)
     }
 
     fn unstartable(
@@ -192,7 +194,7 @@ impl<R: Reader> Source for List<R> {
         failure: Failure,
         work: &mut Work<Self>,
     ) -> io::Result<()> {
-        self.turn_away(open, failure, work)
+        self.turn_away(*open, failure, work)
     }
 
     fn stored(
