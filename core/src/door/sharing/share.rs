@@ -40,6 +40,8 @@ pub(in crate::door) struct Share {
     /// The store has yet to hear of those two.
     has_untold_traffic: bool,
     has_untold_hold: bool,
+    /// The pending call carries some of that.
+    is_telling: bool,
     /// A permit may still be unwritten, so that word of a hold could withdraw it.
     connecting: bool,
     timer: Option<Moment>,
@@ -245,7 +247,9 @@ impl Share {
     /// Whether the store has something to be told or asked by now.
     pub(super) fn must_call(&self, now: Moment) -> bool {
         let is_listed = self.pending.map_or(self.listed, |pending| pending.wants_turn);
-        let must_leave = is_listed && !self.wants_turn() && self.retry_at <= now;
+        // If that call fails and a later one does not, the next holder would never hear what it told.
+        let must_leave =
+            is_listed && !self.wants_turn() && !self.is_telling && self.retry_at <= now;
         let may_call = self.pending.is_none() || self.has_untold_hold;
         must_leave || (may_call && self.next_call().is_some_and(|due| due <= now))
     }
@@ -277,6 +281,7 @@ impl Share {
     ) -> Facts {
         debug_assert!(self.pending.is_none(), "the last call has not been counted out");
         self.pending = Some(call);
+        self.is_telling = self.has_untold_traffic || self.has_untold_hold;
         let mut facts = Facts::default();
         if std::mem::take(&mut self.has_untold_traffic) {
             facts.answered = self.own_answer.map(|at| call.asked - at);
@@ -296,6 +301,7 @@ impl Share {
     }
 
     pub(super) fn end_call(&mut self) -> Option<Pending> {
+        self.is_telling = false;
         self.pending.take()
     }
 

@@ -4,14 +4,21 @@ use crate::Permit;
 const NOW: Moment = Moment::START;
 const HOLD: (Duration, Wait) = (RENEW, Wait::RetryAfter);
 
+fn pending(share: &Share) -> Pending {
+    let wants_turn = share.wants_turn();
+    Pending { serial: 1, asked: NOW, deadline: NOW, wants_turn, reserves: false, robots: None }
+}
+
+fn reply(standing: Standing) -> Reply {
+    Reply { standing, version: 0, facts: Facts::default(), robots: None }
+}
+
 /// Makes a call that is answered with `standing`, and gives what the store was told.
 fn call(share: &mut Share, standing: Standing) -> Facts {
-    let wants_turn = share.wants_turn();
-    let call =
-        Pending { serial: 1, asked: NOW, deadline: NOW, wants_turn, reserves: false, robots: None };
+    let call = pending(share);
     let told = share.begin_call(call, Vec::new(), HOLD);
     share.end_call();
-    share.hear(&call, &Reply { standing, version: 0, facts: Facts::default(), robots: None }, NOW);
+    share.hear(&call, &reply(standing), NOW);
     told
 }
 
@@ -55,6 +62,20 @@ fn a_turn_that_lapses_under_a_request_is_wanted_again() {
     share.permitted(Permit::for_test(1).id(), Some(Until::Head), NOW);
     assert_eq!(share.expire(NOW + VALID), Some(Loss::Lapsed));
     assert_eq!(share.waiting_since(), Some(NOW + VALID));
+}
+
+#[test]
+fn a_turn_is_not_left_until_the_store_has_heard_what_was_done_with_it() {
+    let mut share = holder(true);
+    share.note_answer(Some(NOW));
+    let telling = pending(&share);
+    share.begin_call(telling, Vec::new(), HOLD);
+    share.review(None, NOW, false, NOW);
+    assert_eq!(share.expire(NOW), Some(Loss::GivenUp));
+    assert!(!share.must_call(NOW));
+    share.end_call();
+    share.hear(&telling, &reply(Standing::Holder { contended: true }), NOW);
+    assert!(share.must_call(NOW));
 }
 
 #[test]
