@@ -38,6 +38,16 @@ fn a_few_broken_pages_in_a_row_do_not_condemn_a_site() {
 }
 
 #[test]
+fn a_forbidden_page_at_the_end_of_an_outage_is_no_ban() {
+    let mut world = one_try();
+    world.serve(|_| ok("")).get("a.test/known").run();
+    world.serve(|_| status(500)).get_pages("a.test", 12).until(459.0);
+    world.serve(|_| status(403)).until(461.0).serve(|_| ok("")).run();
+    assert!(world.wire().contains(", 462 a.test/known, 464 "), "{}", world.wire());
+    assert!(world.ends().contains("464 ok, 466 ok, 468 ok"), "{}", world.ends());
+}
+
+#[test]
 fn any_other_answer_breaks_the_row() {
     let mut world = one_try();
     world.serve(|_| status(500)).on("a.test/4", [status(404)]);

@@ -271,7 +271,13 @@ impl Health {
             return Change::None;
         }
         let was_banned = rest.trouble == Trouble::Refusal && rest.number > 0;
+        let is_back = (rest.trouble, trouble) == (Trouble::Failure, Trouble::Refusal);
         (rest.trouble, rest.cause, rest.has_probe) = (trouble, cause.to_string(), false);
+        if is_back && has_known_page && rest.requests < MOST_REQUESTS {
+            // The site answers again, and that one page may be forbidden in its own right.
+            (rest.number, rest.probes_left, rest.until) = (0, 1, now);
+            return Change::Restrained;
+        }
         rest.probes_left -= 1;
         let rests = rest.probes_left == 0 || rest.requests >= MOST_REQUESTS;
         if rests {
