@@ -72,7 +72,8 @@ fn earned(fetch: &Fetch, exchange: &Exchange, entry: &Reply, at: At) -> bool {
         return reply.status == 404 && exchange.whole && entry.headers.contains_key("polite-scope");
     }
     let is_unspoilt = |&(ended, end): &(At, &End)| match end {
-        End::Success { truncated, .. } => !truncated,
+        // A redirect is stored without its body.
+        End::Success { truncated, status, .. } => !truncated || status.is_redirection(),
         End::Failure { kind, .. } => {
             at < ended && ["stopped", "cancelled", "deadline"].contains(&&**kind)
         }
