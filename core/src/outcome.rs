@@ -32,9 +32,11 @@ pub struct Outcome {
     pub elapsed: Duration,
     /// Whether a request that is not safe to repeat may have reached the server and acted.
     pub may_have_acted: bool,
+    /// Whether an answer may have been lost on its way, even if the repeat counted as no try.
+    pub(crate) may_have_lost_answer: bool,
 }
 
-hiding!(Outcome { url; result, tries, started, pause, elapsed, may_have_acted });
+hiding!(Outcome { url; result, tries, started, pause, elapsed, may_have_acted, may_have_lost_answer });
 
 impl Outcome {
     /// The response with which it ended, whether that was a success or not.

@@ -307,6 +307,7 @@ impl Politeness {
         let fetch = &mut self.fetches[slot];
         if fetch.may_retry(&prospect) {
             (fetch.tries.under_way, fetch.tries.stale_repeat) = (false, false);
+            fetch.tries.may_have_lost_answer |= prospect.acted;
             self.route_again(slot);
         } else {
             self.setback(slot, failure.passing_if(true), prospect);

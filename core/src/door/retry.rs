@@ -32,6 +32,7 @@ pub(super) struct Tries {
     /// The present hop's other repeats that count as no try.
     pub repeats: u8,
     pub may_have_acted: bool,
+    pub may_have_lost_answer: bool,
     pub carrier: Option<Carrier>,
 }
 
@@ -148,6 +149,7 @@ impl Politeness {
         let failure = Failure { is_unsent: !fault.sent, ..Failure::new(kind, fault.detail) }
             .passing_if(!acted && kind != FailureKind::PrivateAddress);
         let fetch = &mut self.fetches[slot];
+        fetch.tries.may_have_lost_answer |= acted;
         if fault.cause == Cause::Stale
             && !fetch.tries.stale_repeat
             && (fetch.is_repeatable() || !fault.sent)

@@ -33,6 +33,7 @@ impl Politeness {
                 pause: Duration::ZERO,
                 elapsed: Duration::ZERO,
                 may_have_acted: false,
+                may_have_lost_answer: false,
             };
             self.announce(purpose, &request, outcome, true);
             return Ok(());
@@ -268,6 +269,7 @@ impl Politeness {
             pause,
             elapsed: self.now.mono - started.mono,
             may_have_acted: fetch.tries.may_have_acted,
+            may_have_lost_answer: fetch.tries.may_have_lost_answer,
         };
         self.announce(fetch.purpose, &fetch.request, outcome, fetch.settings.log != Some(false));
     }

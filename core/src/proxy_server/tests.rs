@@ -74,6 +74,7 @@ impl Rig {
             pause: Duration::ZERO,
             elapsed: Duration::ZERO,
             may_have_acted: false,
+            may_have_lost_answer: false,
         };
         self.hear(Report::Finished(ID, outcome))
     }

@@ -139,7 +139,7 @@ impl Pages {
             is_repeat: false,
             is_later: chain.page() > 1,
         };
-        if outcome.tries > 1 {
+        if outcome.tries > 1 || outcome.may_have_lost_answer {
             chain.doubt();
         }
         let response = match &mut outcome.result {

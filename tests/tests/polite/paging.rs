@@ -218,11 +218,12 @@ fn a_last_page_may_name_itself_but_a_resumed_scroll_fails() {
 #[test]
 fn a_scroll_that_has_lost_an_answer_fails() {
     let stage = Stage::new();
-    for lost in [0, 1] {
+    // On a kept connection the repeat counts as no try.
+    for (lost, flags) in [(0, ""), (1, ""), (0, "--no-keep-alive"), (1, "--no-keep-alive")] {
         let mut answers = [&[2][..], &[3], &[4], &[]].map(|items| Answer::from(scrolled(items)));
         answers[lost] = Answer::default().hang_up();
         let site = stage.site().on("/0", scrolled(&[1])).in_turn("/0?c=x", answers);
-        stage.fetch(site.urls(1)).flags(SCROLL).flags("--no-keep-alive").run().exits(1);
+        stage.fetch(site.urls(1)).flags(SCROLL).flags(flags).run().exits(1);
     }
 }
 
@@ -233,7 +234,7 @@ fn after_a_lost_second_page_the_first_tells_a_scroll_from_a_short_list() {
             let again = ok(json!({"a": [1], "next": cursor}).to_string());
             let site = stage.site().in_turn("/0", [scrolled(&[1]), again]);
             let site = site.in_turn("/0?c=x", [Answer::default().hang_up(), scrolled(&[]).into()]);
-            let fetch = stage.fetch(site.urls(1)).flags(SCROLL).flags("--no-keep-alive --job");
+            let fetch = stage.fetch(site.urls(1)).flags(SCROLL).flags("--job");
             assert_eq!(fetch.flags(job).run().exits(code).text(), "1\n");
             assert_eq!(site.pages().len(), 4);
         }

@@ -146,6 +146,7 @@ impl Run {
             pause: elapsed,
             elapsed,
             may_have_acted: false,
+            may_have_lost_answer: false,
         };
         self.crawl.finished(id, outcome);
     }
