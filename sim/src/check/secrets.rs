@@ -68,7 +68,8 @@ fn is_newer_cookie(index: &Index, secret: &str, hop: &Exchange, at: At) -> bool 
     })
 }
 
-/// Whether the origin of `hop` got `secret` in answer to a prompt after that was written, and before `at`.
+/// Whether the origin of `hop` first got `secret` after that was written and before `at`, and the caller gave
+/// it at a prompt or for more than that one request.
 fn is_newer_password(index: &Index, secret: &str, hop: &Exchange, at: At) -> bool {
     let was_asked = |id| {
         let mut since = index.events().filter(|(asked, _)| (hop.written..at).contains(asked));
@@ -78,9 +79,15 @@ fn is_newer_password(index: &Index, secret: &str, hop: &Exchange, at: At) -> boo
     let holds = |e: &&Exchange| {
         header(&e.message.headers, "authorization").is_some_and(|it| it.contains(secret))
     };
-    let mut first = own.filter(holds).take(1);
-    first
-        .any(|e| (hop.written..at).contains(&e.written) && e.message.request.is_some_and(was_asked))
+    let is_its_own = |e: &Exchange| {
+        index.fetch(e).is_some_and(|fetch| {
+            !fetch.want.url.username().is_empty() && origin(&fetch.want.url) == hop.origin
+        })
+    };
+    own.filter(holds).take(1).any(|e| {
+        (hop.written..at).contains(&e.written)
+            && e.message.request.is_some_and(|id| was_asked(id) || !is_its_own(e))
+    })
 }
 
 fn with_headers(url: &str, headers: &HeaderMap) -> String {
