@@ -105,6 +105,8 @@ struct Quota {
     left: i64,
     renewed_at: Moment,
     heard_at: Moment,
+    /// Nothing was left even then.
+    was_spent: bool,
 }
 
 /// The limits that one host, or one group of hosts, draws on.
@@ -254,22 +256,19 @@ impl Budget {
         granted: Moment,
         now: Moment,
     ) -> bool {
-        let mut heard = Quota {
-            left: i64::from(remaining) - self.pace.unanswered as i64,
-            renewed_at,
-            heard_at: now,
-        };
-        // An answer that overlapped the last one may be the older of the two. An overdrawn quota
-        // shows an overlap even where the clock cannot.
-        let overlapped = |known: &Quota| granted < known.heard_at || known.left < 0;
+        let (mut left, mut renewed_at) =
+            (i64::from(remaining) - self.pace.unanswered as i64, renewed_at);
+        // An answer that overlapped the last one may be the older of the two. A spent quota has
+        // let nothing go since, so it shows an overlap even where the clock cannot.
+        let overlapped = |known: &Quota| granted < known.heard_at || known.was_spent;
         if let Some(known) =
             self.quota.as_ref().filter(|known| overlapped(known) && now < known.renewed_at)
         {
-            heard.left = heard.left.min(known.left);
-            heard.renewed_at = heard.renewed_at.max(known.renewed_at);
+            (left, renewed_at) = (left.min(known.left), renewed_at.max(known.renewed_at));
         }
-        self.quota = Some(Box::new(heard));
-        heard.left < 0
+        self.quota =
+            Some(Box::new(Quota { left, renewed_at, heard_at: now, was_spent: left <= 0 }));
+        left < 0
     }
 
     pub fn take(&mut self, permit: PermitId, pause: Duration, now: Moment) {
