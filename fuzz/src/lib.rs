@@ -4,7 +4,7 @@
 //! one with cargo-fuzz:
 //!
 //! ```text
-//! mkdir -p fuzz/corpus/robots
+//! mkdir -p fuzz/corpus/robots fuzz/seeds/robots
 //! RUSTC_BOOTSTRAP=1 cargo fuzz run --sanitizer none --features libfuzzer robots \
 //!     fuzz/corpus/robots fuzz/seeds/robots -- -max_total_time=180
 //! ```
