@@ -110,6 +110,10 @@ impl Direct {
                 }
                 Action::Lookup { name, .. } => {
                     let address = self.servers.lookup(&name);
+                    // Its site may widen an address's limits and never be asked.
+                    if address.is_some() {
+                        sim.see(Seen::LookedUp { host: name.to_string(), smooth: true });
+                    }
                     self.tell(Event::Located { name, address });
                 }
                 Action::Order(order) => self.obey(order),

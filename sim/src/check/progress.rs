@@ -29,7 +29,8 @@ pub fn check(index: &Index, findings: &mut Findings) {
             Some((true, (at, End::Failure { kind, .. })))
                 if kind != "deferred"
                     && kind != "site_down"
-                    && !(kind == "login" && is_shut_out(index, *id)) =>
+                    && !(kind == "login" && is_shut_out(index, *id))
+                    && !(kind == "dns" && joined_a_bad_lookup(index, *id, *at)) =>
             {
                 findings.add(*at, format!("r{id} failed as {kind}, with nothing in its way"));
             }
@@ -72,6 +73,17 @@ fn is_shut_out(index: &Index, id: u64) -> bool {
     let site = index.terms.site(host(&index.fetches[&id].want.url));
     let refusals = index.exchanges.iter().filter(|it| it.site == site && it.status() == Some(401));
     BTreeSet::from_iter(refusals.map(|it| it.message.request)).len() >= 5
+}
+
+/// Whether a request spent its only try to connect on a lookup from the bad times.
+fn joined_a_bad_lookup(index: &Index, id: u64, ended: At) -> bool {
+    let fetch = &index.fetches[&id];
+    let lookups = index.events().take_while(|(at, _)| *at < ended).filter_map(|(at, seen)| {
+        let Seen::LookedUp { host: name, smooth } = seen else { return None };
+        (name.trim_end_matches('.') == host(&fetch.want.url)).then_some((at, *smooth))
+    });
+    index.terms.connect_tries == Some(1)
+        && lookups.last().is_some_and(|(began, smooth)| began < fetch.wanted && !smooth)
 }
 
 /// A request ends by its deadline, or as soon after it as its process runs.
@@ -121,12 +133,16 @@ fn turns(
     let (mut free_since, mut targets) = (At::default(), BTreeSet::new());
     // The end of the last exchange that went wrong, and the last that brought a page.
     let (mut trouble, mut served) = (None, None::<&Exchange>);
+    // A page proves nothing if its process may not yet have heard of another's trouble.
+    let is_shared = exchanges.iter().any(|it| it.process != exchanges[0].process);
+    let relay = if is_shared { index.terms.lateness } else { Duration::ZERO };
     for (place, exchange) in exchanges.iter().enumerate() {
         if index.is_cut_off(exchange.written) {
             return;
         }
         let unseen = excuses.troubled_until(exchange.site, exchange.written);
-        let proof = served.filter(|page| Some(page.began.time) > trouble.max(unseen));
+        let heard = trouble.map(|ended| ended + relay);
+        let proof = served.filter(|page| Some(page.began.time) > heard.max(unseen));
         let is_well = |later: &Exchange| {
             let is_alike = |it: &Exchange| it.origin == later.origin && it.process == later.process;
             trouble.max(unseen).is_none() || proof.is_some_and(is_alike)

@@ -44,6 +44,19 @@ fn the_promises_hold_for_fetchers_that_share_a_store() {
 }
 
 #[test]
+fn the_checkers_allow_what_is_rare_but_right() {
+    let failures = [
+        // A generous site widens its address's limit and is then never asked.
+        sweep(12_089_283..12_089_284, World::generate, direct::run).failures,
+        // A request with one try to connect joins a lookup that was already failing.
+        sweep(12_034_032..12_034_033, World::generate, net::run).failures,
+        // One process gets a page before it hears of another's Retry-After.
+        sweep(12_005_110..12_005_111, World::crowd, net::run).failures,
+    ];
+    assert!(failures.iter().all(BTreeMap::is_empty), "{failures:?}");
+}
+
+#[test]
 fn the_worlds_use_every_kind_of_limit_and_caller() {
     let worlds = Vec::from_iter((500..700).map(World::generate));
     assert!(worlds.iter().any(|world| {
